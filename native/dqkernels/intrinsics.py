@@ -1,0 +1,144 @@
+"""Machine operations that numba does not offer.
+
+numba's cache does not notice a change here: delete this package's __pycache__ after one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turn `emit(builder, *values)` into an intrinsic. A parameter given as None is an array of any type."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            unpacked = [
+                context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *unpacked) or context.get_dummy_value()
+
+        def typed(*given: Any) -> Any:
+            return result(*(wanted or kind for wanted, kind in zip(parameters, given, strict=True))), generate
+
+        by_arity = {
+            1: lambda _, a: typed(a),
+            2: lambda _, a, b: typed(a, b),
+            3: lambda _, a, b, c: typed(a, b, c),
+        }
+        return intrinsic(by_arity[len(parameters)])
+
+    return define
+
+
+def _within(builder: Any, data: Any, at: Any) -> tuple[Any, Any, Any]:
+    """The address of data[at], whether 8 bytes lie there, and else how many do."""
+    left = builder.sub(data.nitems, at)
+    whole = builder.icmp_signed(">=", left, _I64(8))
+    some = builder.select(builder.icmp_signed(">", left, _I64(0)), left, _I64(0))
+    return builder.gep(data.data, [at]), whole, some
+
+
+@_operation(types.int64, None, types.int64)
+def word(builder: Any, data: Any, at: Any) -> Any:
+    """The 8 bytes at data[at], unaligned. Bytes past the end read as zero."""
+    address, whole, some = _within(builder, data, at)
+    spare = cgutils.alloca_once(builder, _I64)
+    with builder.if_else(whole, likely=True) as (inside, edge):
+        with inside:
+            direct, direct_block = builder.load(builder.bitcast(address, _I64.as_pointer()), align=1), builder.block
+        with edge:
+            builder.store(_I64(0), spare)
+            cgutils.raw_memcpy(builder, spare, address, some, 1)
+            padded, padded_block = builder.load(spare), builder.block
+    value = builder.phi(_I64)
+    value.add_incoming(direct, direct_block)
+    value.add_incoming(padded, padded_block)
+    return value
+
+
+@_operation(types.void, None, types.int64, types.int64)
+def put_word(builder: Any, data: Any, at: Any, value: Any) -> None:
+    """Store 8 bytes at data[at], unaligned. Bytes past the end are dropped."""
+    address, whole, some = _within(builder, data, at)
+    spare = cgutils.alloca_once(builder, _I64)
+    with builder.if_else(whole, likely=True) as (inside, edge):
+        with inside:
+            builder.store(value, builder.bitcast(address, _I64.as_pointer()), align=1)
+        with edge:
+            builder.store(value, spare)
+            cgutils.raw_memcpy(builder, address, spare, some, 1)
+
+
+@_operation(types.void, None, types.int64)
+def prefetch(builder: Any, array: Any, at: Any) -> None:
+    address = builder.bitcast(builder.gep(array.data, [at]), _I8.as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+
+@_operation(types.int64, types.int64)
+def trailing_zeros(builder: Any, value: Any) -> Any:
+    return builder.cttz(value, ir.IntType(1)(0))
+
+
+@_operation(types.int64, types.int64, types.int64)
+def shift_right(builder: Any, value: Any, bits: Any) -> Any:
+    """A logical shift, without the mix of signed and unsigned that numba would turn into a float."""
+    return builder.lshr(value, bits)
+
+
+@_operation(types.int64, types.int64, types.int64)
+def wrapping_multiply(builder: Any, a: Any, b: Any) -> Any:
+    """numba's own signed product is undefined when it overflows."""
+    return builder.mul(a, b)
+
+
+@_operation(types.int64, types.int64, types.int64)
+def truncated_quotient(builder: Any, a: Any, b: Any) -> Any:
+    return builder.sdiv(a, b)
+
+
+@_operation(types.float64, types.int64)
+def as_float(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(bits, ir.DoubleType())
+
+
+@_operation(types.int64, types.float64)
+def as_bits(builder: Any, number: Any) -> Any:
+    return builder.bitcast(number, _I64)
+
+
+_CHECKED = types.Tuple((types.int64, types.boolean))
+
+
+@_operation(_CHECKED, types.int64, types.int64)
+def checked_add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.sadd_with_overflow(a, b)
+
+
+@_operation(_CHECKED, types.int64, types.int64)
+def checked_subtract(builder: Any, a: Any, b: Any) -> Any:
+    return builder.ssub_with_overflow(a, b)
+
+
+@_operation(_CHECKED, types.int64, types.int64)
+def checked_multiply(builder: Any, a: Any, b: Any) -> Any:
+    return builder.smul_with_overflow(a, b)
+
+
+@_operation(types.int64, types.int64, types.int64)
+def bytes_equal_to(builder: Any, value: Any, byte: Any) -> Any:
+    """A word with 0xFF wherever `value` holds `byte`."""
+    lanes = ir.VectorType(_I8, 8)
+    repeated = builder.mul(byte, _I64(0x0101010101010101))
+    equal = builder.icmp_unsigned("==", builder.bitcast(value, lanes), builder.bitcast(repeated, lanes))
+    return builder.bitcast(builder.sext(equal, lanes), _I64)

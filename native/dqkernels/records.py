@@ -1,0 +1,61 @@
+"""Bit-packed QVD records, and the codes that they hold."""
+
+import numpy as np
+
+from dqkernels.intrinsics import put_word, trailing_zeros, word
+from dqkernels.jit import Bytes, Ints, OutBytes, OutInt32s, OutInts, kernel
+from dqkernels.spans import copy, head
+
+MAX_WIDTH = 56  # what one word holds at any bit offset
+
+
+@kernel
+def unpack(records: Bytes, size: int, bit: int, width: int, bias: int, null: int, codes: OutInts) -> tuple[int, bool]:
+    """Read one field. A negative index becomes `null`.
+
+    Returns the highest index, which the caller must check, and whether any was -1, which Qlik never writes.
+    """
+    at, shift, mask = bit >> 3, bit & 7, (1 << width) - 1
+    highest, odd = -1, False
+    for row in range(len(codes)):
+        index = ((word(records, at) >> shift) & mask) + bias
+        highest = max(highest, index)
+        odd |= index == -1
+        codes[row] = null if index < 0 else index
+        at += size
+    return highest, odd
+
+
+@kernel
+def pack(codes: Ints, stored: OutInt32s, records: OutBytes, size: int, bit: int) -> None:
+    """Write stored[code] into each record's zeroed bits."""
+    at, shift = bit >> 3, bit & 7
+    for code in codes:
+        put_word(records, at, word(records, at) | (np.int64(stored[np.uint64(code)]) << shift))
+        at += size
+
+
+@kernel
+def pack_bitmap(bitmap: Bytes, records: OutBytes, size: int, bit: int) -> None:
+    """Set one bit in the records that the bitmap marks. Flags are mostly 0, so this visits only the 1s."""
+    for at in range(0, len(bitmap), 8):
+        marks = word(bitmap, at)
+        while marks:
+            low = trailing_zeros(marks)
+            records[(8 * at + low) * size + (bit >> 3)] |= 1 << (bit & 7)
+            marks ^= 1 << low
+
+
+@kernel
+def widen(records: Bytes, size: int, wider: OutBytes, wider_size: int) -> None:
+    """Copy each record into a longer, zeroed one."""
+    whole = size & ~7
+    for row in range(len(records) // size):
+        copy(records, row * size, whole, wider, row * wider_size)
+        put_word(wider, row * wider_size + whole, head(records, row * size + whole, size - whole))
+
+
+@kernel
+def tally(codes: Ints, counts: OutInt32s) -> None:
+    for code in codes:
+        counts[np.uint64(code)] += 1

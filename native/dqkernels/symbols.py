@@ -1,0 +1,77 @@
+"""The QVD symbol codec."""
+
+import numpy as np
+
+from dqkernels.intrinsics import as_bits, as_float, bytes_equal_to, put_word, trailing_zeros, word
+from dqkernels.jit import Bytes, Floats, Ints, OutBytes, OutFloats, OutInts, kernel
+from dqkernels.spans import copy
+
+# The bits of a symbol's first byte.
+INT, DOUBLE, TEXT = 1, 2, 4
+
+
+@kernel
+def decode(
+    data: Bytes, tags: OutBytes, numbers: OutFloats, offsets: OutInts, heap: OutBytes
+) -> tuple[int, int, bool, bool]:
+    """Decode whole symbols until `data` or `tags` runs out.
+
+    Texts are appended to `heap` from offsets[0], unless `offsets` is empty. The heap needs room for all of `data`.
+    Returns the symbols and bytes read, whether all text was ASCII, and whether it met an unknown tag.
+    """
+    size, count, done, seen = len(data), 0, 0, 0
+    while done < size and count < len(tags):
+        tag = data[done]
+        if tag == 0 or tag == 3 or tag > 6:
+            return count, done, False, True
+        at, number = done + 1, np.nan
+        if tag & INT:
+            number = float(np.int32(word(data, at)))
+            at += 4
+        elif tag & DOUBLE:
+            number = as_float(word(data, at))
+            at += 8
+        start, length = at, 0
+        if tag & TEXT:
+            while True:
+                chunk = word(data, at)
+                zeros = bytes_equal_to(chunk, 0)
+                if zeros:
+                    seen |= chunk & ((zeros & -zeros) - 1)
+                    at += trailing_zeros(zeros) >> 3
+                    break
+                seen |= chunk
+                at += 8
+            length = at - start
+            at += 1
+        if at > size:
+            break
+        tags[count], numbers[count] = tag, number
+        if len(offsets):
+            copy(data, start, length, heap, offsets[count])
+            offsets[count + 1] = offsets[count] + length
+        count += 1
+        done = at
+    return count, done, seen & ~0x7F7F7F7F7F7F7F7F == 0, False
+
+
+@kernel
+def encode(picks: Ints, tags: Bytes, numbers: Floats, offsets: Ints, heap: Bytes, out: OutBytes) -> int:
+    """Write the symbols at `picks` into `out`, which must hold them, and return their size."""
+    at = 0
+    for i in picks:
+        tag = tags[i]
+        out[at] = tag
+        at += 1
+        if tag & INT:
+            put_word(out, at, int(numbers[i]))
+            at += 4
+        elif tag & DOUBLE:
+            put_word(out, at, as_bits(numbers[i]))
+            at += 8
+        if tag & TEXT:
+            length = offsets[i + 1] - offsets[i]
+            copy(heap, offsets[i], length, out, at)
+            out[at + length] = 0
+            at += length + 1
+    return at
