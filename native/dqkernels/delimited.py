@@ -94,7 +94,7 @@ def tokenise(
             cells += 1
             if end > start or (quoted and filled == 0 and cells <= width):
                 filled = cells
-            if at == size or data[np.uint64(at)] != delimiter:
+            if at == size or data[np.uint64(at)] != delimiter or delimiter == _LF:
                 break
             at += 1
         if not final and at + 1 >= size:  # the row, or its CRLF, may go on in the next chunk

@@ -1,0 +1,3 @@
+from dqengine.cli import run
+
+run()

@@ -1,0 +1,16 @@
+"""What each rule is and means."""
+
+from dqengine.checks.completeness import Required
+from dqengine.checks.expressions import FailIf, Require
+from dqengine.checks.keys import Exists, Unique
+from dqengine.checks.lists import Allowed, Forbidden
+from dqengine.checks.numeric import Range, Total, Type
+from dqengine.checks.rule import Rule
+from dqengine.checks.text import Format, Length, Pattern
+from dqengine.checks.timeliness import Fresh, NotFuture
+
+_ALL: list[type[Rule]] = [
+    Required, Range, Type, Allowed, Forbidden, Pattern, Length, Format, Total, Require, FailIf, Unique, Exists, Fresh,
+    NotFuture,
+]  # fmt: skip
+RULES = {rule.kind: rule for rule in _ALL}

@@ -1,0 +1,110 @@
+"""Duplicate keys and orphan keys."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+from pydantic import Field, model_validator
+
+from dqengine.checks.options import Names, Text
+from dqengine.checks.rule import Context, Judge, Read, Rule, Verdicts, by_value
+from dqengine.errors import counted
+from dqengine.expr.operations import is_true
+from dqengine.table import arrays, keys
+from dqengine.table.arrays import Mask
+from dqengine.table.codes import Block, Blocks
+from dqengine.table.column import Column
+from dqengine.table.reading import Need
+
+
+def _by_row(rule: Rule, fails: Mask, columns: Sequence[Column]) -> Judge:
+    def verdicts(block: Block) -> Verdicts:
+        missing = np.logical_and.reduce([column.gather(column.values.missing, block) for column in columns])
+        return Verdicts(rule.verdicts(fails[block.start : block.stop], missing))
+
+    return Judge(verdicts)
+
+
+class Unique(Rule):
+    kind = "unique"
+    usual_dimension = "uniqueness"
+
+    unique: Names
+
+    @property
+    def reads(self) -> Sequence[Read]:
+        return [Read(name) for name in self.unique]
+
+    def judge(self, context: Context) -> Judge:
+        columns = [context.column(name) for name in self.unique]
+        among = None
+        if self.when is not None:  # a skipped row makes no other row a duplicate
+            when = context.condition(self.when)
+            among = np.concatenate(
+                [np.zeros(0, np.bool_), *(is_true(when.evaluate(b)) for b in Blocks(columns[0].rows))]
+            )
+        if len(columns) > 1:
+            rows, count = keys.repeated_rows(columns, among)
+            return dataclasses.replace(_by_row(self, rows, columns), failing_keys=count)
+
+        (column,) = columns
+        values, first = column.values, column.values.first_equal
+        repeated = keys.group_sizes(column, among) > 1
+        judge = by_value(column, self.verdicts(repeated, values.missing))
+        failing = np.flatnonzero(repeated & ~values.missing)
+        others = failing[:0] if first is None else failing[first[failing] != failing]
+        judge.failing_keys = len(failing) - len(others)
+        if first is not None and values.spelled_freely and len(others := others[values.has_number[others]]):
+            these, those = values.take(others).spellings, values.take(first[others]).spellings
+            if (differ := arrays.to_mask(pc.not_equal(these, those))).any():
+                at = int(differ.argmax())
+                judge.notes.append(
+                    f'"{these[at]}" and "{those[at]}" are one key, as in Qlik; to tell them apart, '
+                    f"declare columns: {{{column.name}: text}}"
+                )
+        return judge
+
+    def requirement(self) -> str:
+        return f"{' + '.join(self.unique)} occurs once"
+
+
+class Exists(Rule):
+    kind = "exists"
+    usual_dimension = "integrity"
+
+    exists: Names
+    table: Text = Field(alias="in")
+    key: Names | None = None
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.key and len(self.key) != len(self.exists):
+            raise ValueError(f"exists names {counted(len(self.exists), 'column')}, but key names {len(self.key)}")
+        return self
+
+    @property
+    def reads(self) -> Sequence[Read]:
+        own = [Read(name, Need.VALUE) for name in self.exists]
+        return own + [Read(name, Need.VALUE, self.table) for name in self.key or self.exists]
+
+    def judge(self, context: Context) -> Judge:
+        children = [context.column(name) for name in self.exists]
+        parents = [context.column(name, self.table) for name in self.key or self.exists]
+        orphans = [keys.orphan_values(*pair) & ~pair[0].values.missing for pair in zip(children, parents, strict=True)]
+        if len(children) > 1:
+            judge = _by_row(self, keys.orphan_rows(children, parents), children)
+        else:
+            judge = by_value(children[0], self.verdicts(orphans[0], children[0].values.missing))
+            if self.when is None:
+                judge.failing_keys = keys.count_distinct(children[0], orphans[0])
+        for child, parent, lost in zip(children, parents, orphans, strict=True):
+            for cause, values in keys.near_misses(child, parent, lost).items():
+                rows = counted(child.rows_with(values), "row")
+                example = child.values.take(np.flatnonzero(values)[:1]).spellings[0]
+                judge.notes.append(f'in {rows}, {child.name} {cause}, such as "{example}"')
+        return judge
+
+    def requirement(self) -> str:
+        return f"{' + '.join(self.exists)} is in {self.table}" + (f".{' + '.join(self.key)}" if self.key else "")

@@ -1,0 +1,91 @@
+"""The kinds of value that a ruleset holds. YAML gives each as the text that was typed."""
+
+import datetime as dt
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | set) else [value]
+
+
+def _as_typed(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, dt.date) else value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("a column is named twice")
+    return names
+
+
+def _number(value: Any) -> Decimal | None:
+    text = str(value).strip()
+    return Decimal(text) if re.fullmatch(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text) else None
+
+
+def _share(value: Any) -> Decimal:
+    text = str(value).strip()
+    number = _number(text.removesuffix("%"))
+    if number is None or not 0 <= (share := number / 100 if text.endswith("%") else number) <= 1:
+        raise ValueError(f'"{value}" is not a share; write it as 95% or 0.95')
+    return share
+
+
+def _tolerance(value: Any) -> int | Decimal:
+    text = str(value).strip()
+    if text.endswith("%"):
+        return _share(text)
+    if not re.fullmatch(r"\d{1,18}", text):
+        raise ValueError(f'"{value}" is neither a count of rows, such as 10, nor a percentage, such as 1%')
+    return int(text)
+
+
+def moment(value: Any) -> dt.datetime:
+    try:
+        return dt.datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(
+            f'"{value}" is not a time; write it as 2026-01-31, 2026-01-31T06:00 or with an offset'
+        ) from None
+
+
+def _bound(value: Any) -> Decimal | dt.datetime:
+    try:
+        return moment(value) if (number := _number(value)) is None else number
+    except ValueError:
+        raise ValueError(f'"{value}" is neither a number nor a date such as 2026-01-31') from None
+
+
+_SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_SPAN = r"(\d{1,9}(?:\.\d+)?) *(w(?:eeks?)?|d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) *"
+
+
+def duration(value: Any) -> dt.timedelta:
+    if isinstance(value, dt.timedelta) and value >= dt.timedelta():
+        return value
+    seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(_SPAN, str(value)))
+    if not re.fullmatch(f"(?:{_SPAN})+", str(value).strip()) or seconds > 200 * 366 * 86400:
+        raise ValueError(f'"{value}" is not a duration of up to 200 years; write it as 90m, 24h, 1d or 2w')
+    return dt.timedelta(seconds=seconds)
+
+
+Text = Annotated[str, BeforeValidator(_as_typed)]
+Texts = Annotated[
+    list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str | float]), Field(min_length=1)
+]
+Names = Annotated[Texts, AfterValidator(_distinct)]
+Count = Annotated[int, Field(ge=0)]
+Share = Annotated[Decimal, PlainValidator(_share, json_schema_input_type=float | str)]
+Tolerance = Annotated[int | Decimal, PlainValidator(_tolerance, json_schema_input_type=int | str)]
+Bound = Annotated[Decimal | dt.datetime, PlainValidator(_bound, json_schema_input_type=float | str)]
+Duration = Annotated[dt.timedelta, PlainValidator(duration, json_schema_input_type=str)]

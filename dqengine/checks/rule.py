@@ -1,0 +1,124 @@
+"""What every rule has. A rule says which values or rows fail; the engine applies `when`, counts and gates."""
+
+import abc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from dqengine.checks.options import Options, Text, Tolerance, as_list
+from dqengine.expr import hazards
+from dqengine.expr.program import Node
+from dqengine.table.arrays import Array, Mask
+from dqengine.table.clock import Clock
+from dqengine.table.codes import Block
+from dqengine.table.column import Column
+from dqengine.table.reading import Need
+
+Dimension = Literal["completeness", "accuracy", "consistency", "validity", "uniqueness", "timeliness", "integrity"]
+Allowed = Annotated[list[hazards.Kind], BeforeValidator(as_list)]
+
+PASS, FAIL, SKIP = np.uint8(0), np.uint8(1), np.uint8(2)
+
+
+class Read(NamedTuple):
+    column: str
+    need: Need = Need.TEXT
+    table: str | None = None  # another table than the rule's own
+
+
+class Context(Protocol):
+    """What a rule is given."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    def column(self, name: str, table: str | None = None) -> Column: ...
+
+    def condition(self, source: str) -> Node: ...
+
+
+class Verdicts(NamedTuple):
+    rows: Array  # PASS, FAIL or SKIP
+    hazards: Array | None = None
+
+
+@dataclass
+class Judge:
+    verdicts: Callable[[Block], Verdicts]
+    notes: list[str] = field(default_factory=list)
+    failing_keys: int | None = None
+
+
+class Rule(Options, abc.ABC):
+    kind: ClassVar[str]  # the key that names it in a ruleset
+    usual_dimension: ClassVar[Dimension]
+
+    when: Text | None = None
+    dimension: Dimension | None = None
+    description: Text | None = None
+    severity: Literal["error", "warn"] = "error"
+    tolerate: Tolerance | None = None
+    missing: Literal["skip", "fail"] = "skip"
+    allow: Allowed = []
+
+    @property
+    def expressions(self) -> list[str]:
+        return [] if self.when is None else [self.when]
+
+    @property
+    def reads(self) -> Sequence[Read]:
+        """The columns that it names outside its expressions."""
+        return ()
+
+    @abc.abstractmethod
+    def judge(self, context: Context) -> Judge: ...
+
+    @abc.abstractmethod
+    def requirement(self) -> str:
+        """What a passing row looks like, in words."""
+
+    def verdicts(self, fails: Mask, missing: Mask) -> Array:
+        verdicts = fails.astype(np.uint8)
+        verdicts[missing] = FAIL if self.missing == "fail" else SKIP
+        return verdicts
+
+
+class ValueRule(Rule):
+    """A rule on one column. It is decided once for each value, however many rows hold it."""
+
+    @property
+    def column(self) -> str:
+        return getattr(self, self.kind)
+
+    @property
+    def need(self) -> Need:
+        return Need.TEXT
+
+    @property
+    def reads(self) -> Sequence[Read]:
+        return [Read(self.column, self.need)]
+
+    @abc.abstractmethod
+    def fails(self, column: Column, now: Clock) -> Mask:
+        """For each value. What it says of missing ones is ignored."""
+
+    def judge(self, context: Context) -> Judge:
+        column = context.column(self.column)
+        judge = by_value(column, self.verdicts(self.fails(column, context.clock), column.values.missing))
+        if Need.DATE in self.need and _looks_like_yyyymmdd(column):
+            judge.notes.append(
+                f"to read numbers such as 20260131 as dates, declare {column.name}: {{format: YYYYMMDD}}"
+            )
+        return judge
+
+
+def by_value(column: Column, verdicts: Array) -> Judge:
+    return Judge(lambda block: Verdicts(column.gather(verdicts, block)))
+
+
+def _looks_like_yyyymmdd(column: Column) -> bool:
+    numbers = column.measured.numbers
+    return bool(((numbers >= 19000101) & (numbers <= 21001231)).any())

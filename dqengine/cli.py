@@ -1,0 +1,144 @@
+"""The command line."""
+
+import argparse
+import contextlib
+import gc
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import dqengine
+from dqengine import progress
+from dqengine.errors import DQError, GateError, RulesetError
+from dqengine.report import terminal
+
+_EXIT_STATUSES = """exit status: 0 pass or warn, 1 a gate failed, 2 the ruleset or the command is wrong,
+3 a file could not be read or written"""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="dqengine", description=dqengine.__doc__, epilog=_EXIT_STATUSES)
+    parser.add_argument("--version", action="version", version=f"dqengine {dqengine.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    timed = argparse.ArgumentParser(add_help=False)
+    timed.add_argument("--now", metavar="TIME", help="the run's now, such as 2027-01-01T06:00")
+    ruled = argparse.ArgumentParser(add_help=False, parents=[timed])
+    ruled.add_argument("ruleset", type=Path, metavar="RULESET")
+    ruled.add_argument("--source", action="append", default=[], metavar="TABLE=PATH", help="read a table from here")
+
+    check = commands.add_parser("check", parents=[ruled], help="check tables against a ruleset", epilog=_EXIT_STATUSES)
+    check.add_argument("--out", type=Path, metavar="DIR", help="write the flagged tables and the scores here")
+    check.add_argument("--format", choices=["qvd", "parquet", "csv"], default="qvd", help="of the flagged tables")
+    check.add_argument("--json", action="store_true", help="print result.json and nothing else")
+    check.add_argument("--fail-on", choices=["fail", "warn"], default="fail", help="the status that exits with 1")
+    check.set_defaults(command=_check)
+
+    explain = commands.add_parser("explain", parents=[ruled], help="show why one row passes or fails")
+    explain.add_argument("--row", type=int, required=True, metavar="N", help="counted from 1, without the header")
+    explain.add_argument("--table")
+    explain.add_argument("--rule")
+    explain.set_defaults(command=_explain)
+
+    evaluate = commands.add_parser("eval", parents=[timed], help="try an expression")
+    evaluate.add_argument("expression", metavar="EXPR")
+    evaluate.add_argument("file", nargs="?", type=Path, metavar="FILE")
+    evaluate.add_argument("--affinity", choices=["numeric"], help="bind numbers as Qlik Replicate does")
+    evaluate.add_argument("--rows", type=int, default=20, metavar="N", help="how many rows to print (20)")
+    evaluate.set_defaults(command=_evaluate)
+
+    demo = commands.add_parser("demo", help="write a sample and its ruleset")
+    demo.add_argument("folder", type=Path, metavar="DIR")
+    demo.set_defaults(command=_demo)
+    return parser
+
+
+def _pairs(option: str, given: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if not equals or name in pairs:
+            raise RulesetError(f"{option} {pair}: write NAME=VALUE, once for each name")
+        pairs[name] = value
+    return pairs
+
+
+def _check(args: argparse.Namespace) -> int:
+    try:
+        sources = _pairs("--source", args.source)
+        result = dqengine.validate(args.ruleset, sources, args.out, args.now, format=args.format)
+    except DQError as error:
+        if args.json:
+            print(dqengine.Result.of_error(error).to_json(), end="")
+        raise
+    from dqengine.report import console
+
+    print(result.to_json().rstrip() if args.json else console.summary(result))
+    try:
+        result.raise_for_status(args.fail_on)
+    except GateError as error:
+        return error.exit_status
+    return 0
+
+
+def _explain(args: argparse.Namespace) -> int:
+    sources = _pairs("--source", args.source)
+    print(dqengine.explain(args.ruleset, args.row, table=args.table, rule=args.rule, sources=sources, now=args.now))
+    return 0
+
+
+def _evaluate(args: argparse.Namespace) -> int:
+    print(
+        *dqengine.evaluate(args.expression, args.file, affinity=args.affinity, now=args.now).lines(args.rows), sep="\n"
+    )
+    return 0
+
+
+def _demo(args: argparse.Namespace) -> int:
+    from dqengine import demo
+
+    ruleset = demo.write(args.folder)
+    print("Wrote a sample and its ruleset. Check it with:")
+    print(f'  dqengine check "{ruleset}" --out "{args.folder / "checked"}"')
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    try:
+        return args.command(args)
+    except DQError as error:
+        problems = error.problems if isinstance(error, RulesetError) else str(error).split("\n")
+        print(terminal.lines([f"error: {problem}" for problem in problems]), file=sys.stderr)
+        return error.exit_status
+    except MemoryError:
+        print("error: out of memory", file=sys.stderr)
+        return 3
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+
+
+def run() -> NoReturn:
+    """`main`, with the settings that suit a process of our own and would not suit a caller's."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # pyarrow and numba import these wherever they are installed, which costs more than checking a small file.
+    sys.modules.update(dict.fromkeys(["pandas", "scipy"]))  # type: ignore[arg-type]
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no linear algebra here, and its idle threads spin
+    gc.set_threshold(200_000, 50, 50)  # imports make many objects and no garbage
+    notices = logging.getLogger("dqkernels")
+    notices.setLevel(logging.INFO)
+    notices.addHandler(logging.StreamHandler())
+    progress.shown.set(sys.stderr.isatty())
+    status = 3
+    with contextlib.suppress(BrokenPipeError):  # as in `dqengine ... | head`
+        status = main()
+        sys.stdout.flush()
+    gc.freeze()  # spares the exit a pass over them all
+    sys.exit(status)

@@ -1,0 +1,89 @@
+"""How a column's values look to SQLite."""
+
+import numpy as np
+import pyarrow as pa
+
+from dqengine.expr import operations
+from dqengine.expr.vector import Vector
+from dqengine.parallel import once
+from dqengine.table import arrays, clock
+from dqengine.table.column import Column
+from dqengine.table.values import DATE, DECIMALS, LONG, LONG_FROM, Held, Values
+from dqkernels import hashing
+from dqkernels.sqlite import INTEGER, REAL
+
+
+class Binding:
+    def __init__(self, column: Column, numeric: bool) -> None:
+        self.column, self.values, self.numeric = column, column.values, numeric
+
+    @once
+    def type(self) -> str:
+        """INTEGER, REAL, DATE or TEXT."""
+        column, values = self.column, self.values
+        if column.declared == "text" or not (column.declared or values.has_number.any()):
+            return "TEXT"
+        if column.is_date():
+            return "DATE"
+        low, high, _ = hashing.number_range(values.numbers)
+        if max(-low, high) >= 2.0**63 and not values.integers(values.has_number)[1].all() and not column.declared:
+            # Numbers too long for SQLite's integers stay exact only as text, which is what Qlik makes of them too.
+            if (values.long == values.has_number).all():
+                return "TEXT"
+            if not values.long.any():
+                return "REAL"
+        return "INTEGER" if column.is_integer() else "REAL"
+
+    @property
+    def holds_day_numbers(self) -> bool:
+        """Whether its numbers could be dates from 1927 on, as opposed to counts or YYYYMMDD keys."""
+        return (
+            self.type in ("INTEGER", "REAL")
+            and 10_000 <= hashing.number_range(self.values.numbers)[1] <= clock.LAST_DAY
+        )
+
+    @once
+    def vector(self) -> Vector:
+        values = self.values
+        if self.type == "TEXT":
+            return Vector.of_texts(values.spellings)
+        numbers = Vector.of_numbers(values.numbers, values.has_number)
+        if self.type == "DATE":
+            numbers = operations.days_to_iso(numbers)
+            as_text = values.text_only | numbers.numeric
+        else:
+            numbers, as_text = self._with_integers(numbers)
+        if as_text.any() and (as_text := as_text & ~values.missing).any():
+            return numbers.put(as_text, Vector.of_texts(values.spellings.filter(as_text)))
+        return numbers
+
+    def _with_integers(self, numbers: Vector) -> tuple[Vector, arrays.Mask]:
+        values, as_text = self.values, self.values.text_only
+        if values.has_text.any():
+            as_text |= values.shows(DATE)  # a stray date among numbers
+        if self.type == "INTEGER" or self.numeric:
+            numbers = operations.whole_as_integer(numbers)
+        if values.long.any():
+            integers, fits = values.integers(values.long)
+            numbers = numbers.put(values.long, Vector.of_numbers(integers, fits))
+            as_text[values.long] = ~fits
+        return numbers, as_text
+
+    @once
+    def spelled(self) -> Vector:
+        """What a text function sees. A frame's floats have no spelling, so SQLite's own is used."""
+        if self.type in ("TEXT", "DATE") or (self.column.arrow is not None and not self.values.has_text.any()):
+            return self.vector
+        return Vector.of_texts(self.values.spellings).only(self.vector.known)
+
+
+def to_values(vector: Vector) -> Values:
+    """Computed values as a column's. A blob becomes its hexadecimal text."""
+    numbers = np.where(vector.numeric, vector.doubles, np.nan)
+    long = (vector.kinds == INTEGER) & (np.abs(numbers) >= LONG_FROM)
+    traits = (vector.kinds == REAL) * np.uint8(DECIMALS) | long * np.uint8(LONG)
+    if not (spelled := vector.pooled | long).any():
+        return Held(numbers, traits=traits)
+    readable = operations.readable(operations.text_affinity(vector.only(spelled)))
+    texts = arrays.put(pa.nulls(len(vector), arrays.TEXT), spelled, readable.texts(spelled))
+    return Held(numbers, texts, traits)

@@ -1,0 +1,314 @@
+"""Turns an expression's syntax into nodes: vector operations where we have them, and SQLite elsewhere."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import pyarrow as pa
+
+from dqengine.errors import RulesetError
+from dqengine.expr import comparison, functions, operations, sqlite
+from dqengine.expr.binding import Binding
+from dqengine.expr.comparison import Term, connect, negate
+from dqengine.expr.expression import Expression
+from dqengine.expr.program import Bound, Constant, Node, operation
+from dqengine.expr.syntax import Syntax
+from dqengine.expr.vector import Vector
+from dqengine.table import arrays, display, parsing
+from dqengine.table.clock import Clock
+from dqengine.table.column import Column
+
+_ISO_DATE = re.compile(r"'\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*)?'")
+_AFFINITY_WORDS = {
+    "INTEGER": ["INT"],
+    "TEXT": ["CHAR", "CLOB", "TEXT"],
+    "BLOB": ["BLOB"],
+    "REAL": ["REAL", "FLOA", "DOUB"],
+}
+
+
+@dataclass
+class Scope:
+    """What an expression's names refer to."""
+
+    columns: Mapping[str, Column]
+    clock: Clock
+    numeric: bool = False
+    _bindings: dict[Column, Binding] = field(default_factory=dict)
+
+    def bind(self, name: str) -> Binding:
+        column = self.columns[name]
+        return self._bindings.setdefault(column, Binding(column, self.numeric))
+
+
+class Compiler:
+    """`strict` also refuses what is valid SQL but cannot be what a rule's author meant."""
+
+    def __init__(self, expression: Expression, scope: Scope, strict: bool = True) -> None:
+        self.expression, self.scope, self.strict = expression, scope, strict
+        self.nodes: dict[Syntax, Node] = {}
+        self.notes: list[str] = []
+        self.root = self.scalar(expression.tree)
+
+    def condition(self) -> Node:
+        return self.number(self.root)
+
+    def term(self, part: Syntax) -> Term:
+        if part.kind == "row":
+            parts = [self.scalar(operand) for operand in part.operands]
+            return Term(parts[0].node, part, parts=parts)
+        built = self._builder(part.kind)(part)
+        term = built if isinstance(built, Term) else Term(built, part)
+        self.nodes[part] = term.node
+        if term.node.is_constant:
+            _ = term.node.constant  # fold it now, so that a refusal comes before any row
+        return term
+
+    def scalar(self, part: Syntax) -> Term:
+        if part.kind == "row":
+            raise self.expression.error(part, "a list in brackets can only be compared with another")
+        return self.term(part)
+
+    def _builder(self, kind: str) -> Callable[[Syntax], Term | Node]:
+        if kind in operations.ARITHMETIC:
+            return self._arithmetic
+        if kind in operations.COMPARISONS:
+            return self._comparison
+        return getattr(self, f"_{kind.lower()}", self._operator)
+
+    # Values
+
+    def _literal(self, part: Syntax, sql: str | None = None) -> Term:
+        sql = sql or part.text
+        node = Constant(sqlite.run(sql, [], 1), f"({sql})")
+        return Term(node, part, is_date=bool(_ISO_DATE.fullmatch(sql)))
+
+    def _name(self, part: Syntax) -> Term:
+        binding = self.scope.bind(self.expression.resolved[part])
+        affinity = "TEXT" if binding.type in ("TEXT", "DATE") else "NUMERIC"
+        return Term(Bound(binding.column, binding.vector), part, affinity, binding, binding.type == "DATE")
+
+    def _collate(self, part: Syntax) -> Term:
+        return replace(self.scalar(part.operands[0]), syntax=part)
+
+    def _positive(self, part: Syntax) -> Node:
+        return self.scalar(part.operands[0]).node
+
+    def _cast(self, part: Syntax) -> Term:
+        kinds = (kind for kind, words in _AFFINITY_WORDS.items() if any(word in part.text for word in words))
+        kind, operand = next(kinds, "NUMERIC"), self.scalar(part.operands[0])
+        numeric = kind not in ("TEXT", "BLOB")
+        node = operation(partial(operations.cast, kind), self._watched(operand) if numeric else operand.node)
+        return Term(node.giving_numbers(numeric), part, "NUMERIC" if numeric else kind)
+
+    # Arithmetic
+
+    def _watched(self, term: Term) -> Node:
+        self._refuse_date(term)
+        return term.node if term.node.is_number else operation(operations.watch_number, term.node)
+
+    def number(self, term: Term) -> Node:
+        self._refuse_date(term)
+        return term.node if term.node.is_number else operation(operations.to_number, term.node).giving_numbers()
+
+    def _refuse_date(self, term: Term) -> None:
+        if term.is_date and (term.binding or self.strict):
+            text = self.expression.text_of(term.syntax)
+            problem = f"{text} is a date, which SQLite holds as text and would take for its year; use julianday({text})"
+            raise self.expression.error(term.syntax, problem)
+
+    def _arithmetic(self, part: Syntax) -> Node:
+        terms = [self.scalar(operand) for operand in part.operands]
+        numbers = [self.number(term) for term in terms]
+        if part.kind == "%":
+            return operation(operations.remainder, *(term.node for term in terms)).giving_numbers()
+        return operation(partial(operations.calculate, part.kind), *numbers).giving_numbers()
+
+    def _negative(self, part: Syntax) -> Term | Node:
+        operand = part.operands[0]
+        while operand.kind == "positive":
+            operand = operand.operands[0]
+        if operand.kind == "literal" and operand.text[0] in "0123456789.":  # the sign is part of the number
+            if complaint := sqlite.complaint(f"-{operand.text}"):
+                raise self.expression.error(part, complaint)
+            return self._literal(part, f"-{operand.text}")
+        zero = Constant(Vector.of_objects([0]))
+        return operation(partial(operations.calculate, "-"), zero, self.number(self.scalar(operand))).giving_numbers()
+
+    # Conditions
+
+    def _and(self, part: Syntax) -> Node:
+        return connect(part.kind, [self.number(self.scalar(operand)) for operand in part.operands])
+
+    _or = _and
+
+    def _not(self, part: Syntax) -> Node:
+        node = negate(self.number(self.scalar(part.operands[0])))
+        if part.text:  # IS NOT, NOT IN and the like: the inner test has no text of its own
+            del self.nodes[part.operands[0]]
+        return node
+
+    def _comparable(self, parts: Sequence[Syntax]) -> list[Term]:
+        subject, *others = terms = [self.term(part) for part in parts]
+        for other in others:
+            if len(other.parts) != len(subject.parts):
+                raise self.expression.error(other.syntax, "the two sides have different numbers of values")
+            if self.strict:
+                self._check_date_literal(subject, other)
+                self._check_date_literal(other, subject)
+        return terms
+
+    def _check_date_literal(self, column: Term, other: Term) -> None:
+        if not (column.is_date and column.binding and other.node.is_constant):
+            return
+        text = self.expression.text_of(other.syntax)
+        if re.fullmatch(r"\d{4}-\d\d?-\d\d?|\d\d?/\d\d?/\d{4}", text):
+            raise self.expression.error(other.syntax, "this is arithmetic; write a date in quotes, as '2026-01-31'")
+        if other.syntax.kind == "literal" and text[0] == "'":
+            days = parsing.parse_dates(pa.array([text[1:-1]], arrays.TEXT), parsing.ANY_DATE, self.scope.clock.zone)
+            if days.found[0] and not other.is_date:
+                raise self.expression.error(other.syntax, "dates are compared as text, so write this as 'YYYY-MM-DD'")
+            if days.found[0] and (bound := display.iso(days.numbers)[0].as_py()) != text[1:-1]:
+                self.notes.append(f"dates are compared as text, and a column spells {text} as '{bound}'; write that")
+
+    def _comparison(self, part: Syntax) -> Node:
+        if self.strict and any(side.kind == "literal" and side.text == "NULL" for side in part.operands):
+            raise self.expression.error(part, "comparing with NULL gives NULL on every row; use IS NULL or IS NOT NULL")
+        return comparison.compare(part.kind, *self._comparable(part.operands))
+
+    def _is(self, part: Syntax) -> Node:
+        left, right = part.operands
+        while right.kind == "COLLATE":
+            right = right.operands[0]
+        if right.kind == "literal" and right.text in ("TRUE", "FALSE"):
+            test = partial(operations.has_truth, right.text == "TRUE")
+            return operation(test, self.number(self.scalar(left))).giving_numbers()
+        return comparison.compare("IS", *self._comparable(part.operands))
+
+    def _between(self, part: Syntax) -> Node:
+        subject, low, high = self._comparable(part.operands)
+        return connect("AND", [comparison.compare(">=", subject, low), comparison.compare("<=", subject, high)])
+
+    def _in(self, part: Syntax) -> Node:
+        subject, *choices = self._comparable(part.operands)
+        return comparison.member(subject, choices) if choices else Constant(Vector.of_objects([0]))
+
+    def _case(self, part: Syntax) -> Node:
+        *branches, otherwise = part.operands[1:] if part.text else part.operands
+        if part.text:
+            subject, *tests = self._comparable([part.operands[0], *branches[::2]])
+            conditions = [comparison.compare("=", subject, test) for test in tests]
+        else:
+            conditions = [self.number(self.scalar(test)) for test in branches[::2]]
+        results = [self.scalar(result).node for result in (*branches[1::2], otherwise)]
+        pairs = [node for pair in zip(conditions, results, strict=False) for node in pair]
+        node = operation(operations.case, *pairs, results[-1], carries=False)
+        return node.giving_numbers(all(result.is_number for result in results))
+
+    # Functions
+
+    def _call(self, part: Syntax) -> Term | Node:
+        name, given = part.text, part.operands
+        if name in ("iif", "if"):
+            otherwise = [] if len(given) % 2 else [Syntax("literal", [], part.end, part.end, "NULL")]
+            return self._case(Syntax("CASE", [*given, *otherwise], part.start, part.end))
+        if name in functions.TIME_ARGUMENT:
+            given = self._time_arguments(part)
+        terms = [self.scalar(operand) for operand in given]
+        nodes = self._arguments(name, terms)
+        all_numbers = all(node.is_number for node in nodes)
+        match name:
+            case "coalesce" | "ifnull":
+                node = operation(operations.coalesce, *nodes, carries=False).giving_numbers(all_numbers)
+                return Term(node, part)
+            case "abs":
+                return operation(operations.absolute, *nodes).giving_numbers()
+            case "round":
+                return operation(operations.rounded, *[*nodes, Constant(Vector.of_objects([0]))][:2]).giving_numbers()
+            case "min" | "max" | "nullif":
+                return self._ordering_call(name, nodes, _first_collation(given)).giving_numbers(all_numbers)
+            case "regexp":
+                return self._regexp(part, nodes)
+            case "mod":
+                nodes[1] = operation(operations.watch_divisor, nodes[1])
+        opening, closing = ("CAST(", f" AS {sqlite.EXTENSIONS[name][2]})") if name in sqlite.EXTENSIONS else ("", "")
+        pieces = [piece for node in nodes for piece in (", ", opening, node, closing)][1:]
+        sql = [name] if name.startswith("current_") else [f"{name}(", *pieces, ")"]
+        return Term(self._in_sqlite(part, name, sql), part, is_date=name in functions.DATE_TEXT)
+
+    def _operator(self, part: Syntax) -> Node:
+        """Those that SQLite evaluates: ||, -> and the bit operators."""
+        *left, right = self._arguments(part.kind, [self.scalar(operand) for operand in part.operands])
+        return self._in_sqlite(part, part.kind, ["(", *left, f" {part.kind} ", right, ")"])
+
+    def _arguments(self, name: str, terms: Sequence[Term]) -> list[Node]:
+        nodes = [term.node for term in terms]
+        if numbers := functions.NUMBER_ARGUMENTS.get(name):
+            nodes[numbers] = map(self._watched, terms[numbers])
+        if texts := functions.TEXT_ARGUMENTS.get(name):
+            nodes[texts] = [Bound(t.binding.column, t.binding.spelled) if t.binding else t.node for t in terms[texts]]
+        return nodes
+
+    def _time_arguments(self, call: Syntax) -> list[Syntax]:
+        given = call.operands
+        for time in given[functions.TIME_ARGUMENT[call.text] :][:1]:
+            if time.kind == "literal" and time.text.lower() == "'now'":  # it is local already
+                return [a for a in given if a.kind != "literal" or a.text.lower() != "'localtime'"]
+            if (
+                time.kind == "name"
+                and given[-1] is time
+                and self.scope.bind(self.expression.resolved[time]).holds_day_numbers
+            ):
+                self.notes.append(
+                    f'{call.text}() reads the numbers in "{time.text}" as Julian days; if they are Qlik dates, '
+                    f"declare columns: {{{time.text}: date}}"
+                )
+        return given
+
+    def _ordering_call(self, name: str, nodes: list[Node], collation: str | None) -> Node:
+        keys = [comparison.keyed(node, collation) for node in nodes]
+        if name == "nullif":
+            return operation(operations.null_if, nodes[0], operation(partial(operations.compare, "IS"), *keys))
+        pairs = [node for pair in zip(nodes, keys, strict=True) for node in pair]
+        return operation(partial(operations.extreme, name == "max"), *pairs)
+
+    def _regexp(self, part: Syntax, nodes: list[Node]) -> Node:
+        pattern, subject = (operation(operations.text_affinity, node) for node in nodes)
+        if pattern.is_constant and operations.regexp(pattern.constant, pattern.constant).hazards is not None:
+            raise self.expression.error(part.operands[0], "this is not a regular expression that RE2 accepts")
+        return operation(operations.regexp, pattern, subject).giving_numbers()
+
+    def _in_sqlite(self, part: Syntax, name: str, pieces: Sequence[str | Node]) -> Node:
+        """Operands that SQLite also evaluates join the same statement, unless they can be done once a value."""
+        columns = frozenset().union(*(piece.columns for piece in pieces if isinstance(piece, Node)))
+        sql: list[str | Node] = []
+        for piece in pieces:
+            if isinstance(piece, Node) and piece.sql and not (piece.is_by_value and len(columns) > 1):
+                sql += piece.sql
+            else:
+                sql.append(piece)
+        inputs = list(dict.fromkeys(piece for piece in sql if isinstance(piece, Node)))
+        text = "".join(piece if isinstance(piece, str) else f"column{inputs.index(piece) + 1}" for piece in sql)
+        volatile = name in functions.VOLATILE or any(isinstance(p, Node) and p.volatile for p in pieces)
+
+        def apply(size: int, *vectors: Vector) -> Vector:
+            try:
+                return sqlite.run(text, vectors, size, self.scope.clock, distinct=not volatile)
+            except RulesetError as error:
+                raise self.expression.error(part, str(error)) from None
+
+        node = Node(apply, inputs, volatile=volatile).giving_numbers(name in functions.GIVE_NUMBERS)
+        node.sql = sql
+        return node
+
+
+def _first_collation(arguments: Sequence[Syntax]) -> str | None:
+    """A function takes the first argument's that has one, and a column has BINARY."""
+    for argument in arguments:
+        inner = argument
+        while inner.kind in ("CAST", "positive"):
+            inner = inner.operands[0]
+        if argument.collation or inner.kind == "name":
+            return argument.collation
+    return None

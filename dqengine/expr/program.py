@@ -1,0 +1,97 @@
+"""A compiled expression: a graph of operations, evaluated a block at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from dqengine import parallel
+from dqengine.expr.vector import Vector
+from dqengine.parallel import once
+from dqengine.table.codes import Block, Blocks
+from dqengine.table.column import Column
+
+
+class Node:
+    """`apply` takes the block's size and the operands' vectors."""
+
+    def __init__(
+        self,
+        apply: Callable[..., Vector],
+        operands: Sequence["Node"] = (),
+        carries: bool = True,
+        volatile: bool = False,
+    ) -> None:
+        self.apply, self.operands = apply, operands
+        self.carries = carries  # whether every operand's hazards are the result's too
+        self.volatile: bool = volatile or any(operand.volatile for operand in operands)
+        self.columns: frozenset[Column] = frozenset().union(*(operand.columns for operand in operands))
+        self.is_number = False  # whether it is sure to give a number or NULL
+        self.sql: list[str | Node] | None = None  # how SQLite computes it from other nodes, if SQLite does
+
+    def giving_numbers(self, sure: bool = True) -> Self:
+        self.is_number = sure
+        return self
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.columns and not self.volatile
+
+    @property
+    def is_by_value(self) -> bool:
+        """Whether it depends on one column alone, and that has fewer values than rows."""
+        return len(self.columns) == 1 and not self.volatile and all(c.values.size < c.rows for c in self.columns)
+
+    @once
+    def constant(self) -> Vector:
+        return self._compute(Block(0, 1), by_value=True)
+
+    @once
+    def by_value(self) -> Vector:
+        (column,) = self.columns
+        return Vector.joined(parallel.each(lambda block: self._compute(block, True), Blocks(column.values.size)))
+
+    def evaluate(self, block: Block, by_value: bool = False, memo: dict["Node", Vector] | None = None) -> Vector:
+        """For a block of rows or, with `by_value`, of the one column's values."""
+        if self.is_constant:
+            return self.constant.repeated(block.size)
+        memo = {} if memo is None else memo
+        if self not in memo:
+            memo[self] = (
+                self._gather(block) if self.is_by_value and not by_value else self._compute(block, by_value, memo)
+            )
+        return memo[self]
+
+    def _gather(self, block: Block) -> Vector:
+        (column,), known = self.columns, self.by_value
+        hazards = None if known.hazards is None else column.gather(known.hazards, block)
+        return Vector(column.gather(known.kinds, block), column.gather(known.bits, block), known.pool, hazards)
+
+    def _compute(self, block: Block, by_value: bool, memo: dict["Node", Vector] | None = None) -> Vector:
+        memo = {} if memo is None else memo
+        operands = [operand.evaluate(block, by_value, memo) for operand in self.operands]
+        result = self.apply(block.size, *operands)
+        for operand in operands if self.carries else ():
+            result = result.marked(operand.hazards)
+        return result
+
+
+class Constant(Node):
+    def __init__(self, value: Vector, sql: str | None = None) -> None:
+        super().__init__(lambda _: value)
+        self.is_number, self.sql = value.pool is None, None if sql is None else [sql]
+
+
+class Bound(Node):
+    def __init__(self, column: Column, values: Vector) -> None:
+        super().__init__(lambda _: values)
+        self.columns, self.values, self.is_number = frozenset([column]), values, values.pool is None
+
+    @once
+    def by_value(self) -> Vector:
+        return self.values
+
+    def _compute(self, block: Block, by_value: bool, memo: dict[Node, Vector] | None = None) -> Vector:
+        return self.values.take(slice(block.start, block.stop)) if by_value else self._gather(block)
+
+
+def operation(function: Callable[..., Vector], *operands: Node, carries: bool = True) -> Node:
+    return Node(lambda _, *vectors: function(*vectors), operands, carries)

@@ -1,0 +1,171 @@
+"""Reads delimited text into dictionary-encoded columns, tokenising one batch while the last is encoded."""
+
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqengine import parallel, progress
+from dqengine.errors import counted
+from dqengine.formats.csv import layout as layouts
+from dqengine.formats.csv.layout import Chunked
+from dqengine.formats.csv.rows import NO_DELIMITER, Rows, split
+from dqengine.formats.csv.text import CHUNK
+from dqengine.formats.source import Malformed, Source, distinct_names, match_names
+from dqengine.table import arrays
+from dqengine.table.arrays import Array
+from dqengine.table.codes import Chained, Codes, Listed, Plain
+from dqengine.table.column import Column, Origin, Table
+from dqengine.table.dictionary import Dictionary
+from dqengine.table.values import Held
+from dqkernels.delimited import CELLS, FILLED, LINE, REST_END, REST_START
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    delimiter: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    nulls: Sequence[str] = ()
+    verbatim: bool = False
+    sheet: str | None = None
+    expected: Collection[str] = ()  # column names that the ruleset uses
+
+
+class _File:
+    def __init__(self, text: Chunked, options: CsvOptions) -> None:
+        self.text, self.options = text, options
+        self.layout = layouts.find(text, options.delimiter, options.header, options.expected)
+        self.all_names, _ = distinct_names(self.layout.headings)
+        # Headings that trailing separators leave empty are columns only if rows fill them.
+        self.named = max((i for i, heading in enumerate(self.layout.headings, 1) if heading), default=1)
+        self.title_rows = self.empty_rows = self.filled = 0
+
+    def batches(self) -> Iterator[Rows]:
+        """The data rows."""
+        layout, file = self.layout, self.text.file
+        self.title_rows = self.empty_rows = waiting = 0
+        chunks = progress.track(self.text.chunks(), f"Reading {file.path.name}", file.size // CHUNK + 1)
+        for rows in split(chunks, file, layout.delimiter, len(layout.headings), not self.options.verbatim):
+            if rows.facts[LINE, 0] <= layout.header_line:
+                above = rows.facts[FILLED, rows.facts[LINE] < layout.header_line]
+                self.title_rows += int(np.count_nonzero(above))
+                self.empty_rows += int((above == 0).sum())
+                rows = rows.where(slice(len(above) + 1, None))
+            filled = rows.facts[FILLED]
+            self.filled = max(self.filled, int(filled.max(initial=0, where=filled <= len(layout.headings))))
+            if len(layout.headings) == 1:  # an empty line is a missing value, but only if a value follows it
+                end = int(np.flatnonzero(filled).max(initial=-1)) + 1
+                if end and waiting:
+                    blank = np.zeros((len(rows.facts), waiting), np.int64)
+                    yield Rows(rows.data, blank[:1], blank[:1], blank)
+                waiting = len(rows) - end + (0 if end else waiting)
+                yield rows.where(slice(end))
+            else:
+                self.empty_rows += len(rows) - int(np.count_nonzero(filled))
+                yield rows if filled.all() else rows.where(filled > 0)
+        self.empty_rows += waiting
+
+    def malformed(self, rows: Rows) -> Array:
+        cells, filled = rows.facts[CELLS], rows.facts[FILLED]
+        return np.flatnonzero(((cells < self.named) & (filled > 0)) | (filled > len(self.layout.headings)))
+
+
+@dataclass
+class _Encoder:
+    dictionary: Dictionary = field(default_factory=Dictionary)
+    parts: list[Codes] = field(default_factory=list)
+
+    def add(self, rows: Rows, position: int) -> None:
+        before = self.dictionary.count
+        codes = self.dictionary.add(rows.data, rows.starts[position], rows.ends[position], len(rows.data))
+        if self.dictionary.appending:
+            self.parts.append(Plain(len(rows), before))
+        else:
+            self.parts.append(Listed(codes.astype(np.min_scalar_type(self.dictionary.count))))
+
+    def column(self, name: str, nulls: Sequence[str]) -> Column:
+        texts = self.dictionary.texts()
+        offsets, _ = arrays.buffers(texts)
+        given = offsets[1:] > offsets[:-1]
+        if nulls:
+            given &= ~arrays.to_mask(pc.is_in(texts, pa.array(nulls, arrays.TEXT)))
+        return Column(name, Held(texts=arrays.only(texts, given)), Chained(self.parts), Origin.CELLS)
+
+
+class CsvSource(Source):
+    def __init__(self, texts: Sequence[Chunked], options: CsvOptions) -> None:
+        self.files, self.options = [text.file for text in texts], options
+        self._files = [_File(text, options) for text in texts]
+        first = self._files[0]
+        self._matches = match_names(self.files, [file.all_names[: file.named] for file in self._files])
+        self.names, self.delimiter = first.all_names[: first.named], first.layout.delimiter
+        self._unnamed = list(dict.fromkeys(name for file in self._files for name in file.all_names[file.named :]))
+
+    def load(self, names: Collection[str]) -> Table:
+        everything = all(name in names for name in self.names)
+        encoders = {name: _Encoder() for name in self.names if name in names}
+        encoders |= {name: _Encoder() for name in self._unnamed if everything}
+        count, extras = 0, Dictionary(exact=True)
+        malformed: list[tuple[Array, Array, Array]] = []
+        with ThreadPoolExecutor(parallel.threads()) as pool:
+            for file, match in zip(self._files, self._matches, strict=True):
+                positions = {name: i for i, name in enumerate(file.all_names)}
+                work = [(encoder, positions.get(match.get(name, name))) for name, encoder in encoders.items()]
+                shares = [work[i :: 2 * parallel.threads()] for i in range(2 * parallel.threads())]
+                pending: list[Future[None]] = []
+                for rows in file.batches():
+                    _wait(pending)
+                    pending = [pool.submit(_encode, rows, share) for share in shares if share]
+                    if len(odd := file.malformed(rows)):
+                        lines, starts, ends = (rows.facts[fact, odd] for fact in (LINE, REST_START, REST_END))
+                        malformed.append((count + odd, lines, extras.add(rows.data, starts, ends, len(rows.data))))
+                    count += len(rows)
+                _wait(pending)
+        if malformed:
+            at, lines, codes = map(np.concatenate, zip(*malformed, strict=True))
+            self.malformed = Malformed(at, lines, extras.texts().take(codes))
+        held = {name for file in self._files for name in file.all_names[: file.filled]}.union(self.names)
+        columns = {name: encoder.column(name, self.options.nulls) for name, encoder in encoders.items() if name in held}
+        return Table(count, columns, notes=self._notes())
+
+    def _notes(self) -> list[str]:
+        first = self._files[0]
+        notes = distinct_names(first.layout.headings[: max(first.named, first.filled)])[1]
+        for file in self._files:
+            if file.title_rows:
+                notes.append(
+                    f"{file.text.file.path.name}: passed over {counted(file.title_rows, 'row')} "
+                    f"above the header on line {file.layout.header_line}"
+                )
+        return notes
+
+    def describe(self) -> list[dict[str, object]]:
+        return [
+            described
+            | {
+                "encoding": file.text.encoding or "utf-8",
+                "delimiter": None if file.layout.delimiter == NO_DELIMITER else file.layout.delimiter,
+                "header_line": file.layout.header_line,
+                "title_rows": file.title_rows,
+                "empty_rows": file.empty_rows,
+            }
+            for described, file in zip(super().describe(), self._files, strict=True)
+        ]
+
+
+def _encode(rows: Rows, share: list[tuple[_Encoder, int | None]]) -> None:
+    for encoder, position in share:
+        if position is None:  # an unnamed column that only other files have
+            empty = np.zeros((1, len(rows)), np.int64)
+            encoder.add(Rows(rows.data, empty, empty, rows.facts), 0)
+        else:
+            encoder.add(rows, position)
+
+
+def _wait(pending: list[Future[None]]) -> None:
+    for future in pending:
+        future.result()

@@ -1,0 +1,87 @@
+"""Turns a file into chunks of UTF-8."""
+
+import codecs
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from dqengine.errors import FileError
+from dqengine.formats.files import InputFile
+
+CHUNK = 1 << 22
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the strictest first
+_SAMPLE = 1 << 16
+
+
+class Text:
+    def __init__(self, file: InputFile, encoding: str | None) -> None:
+        self.file, self._declared, self.encoding = file, encoding, encoding
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        with self.file.open() as stream:
+            compression = COMPRESSIONS.get(self.file.path.suffix.lower())
+            yield (
+                pa.CompressedInputStream(pa.PythonFile(_Borrowed(stream), "r"), compression) if compression else stream
+            )
+
+    def chunks(self, size: int | None = None) -> Generator[bytes]:
+        """ASCII reads the same in every encoding that we look for, so the choice waits for the first other byte."""
+        self.encoding, offset = self._declared, 0
+        decoder = codecs.getincrementaldecoder(self.encoding)() if self.encoding else None
+        with self._open() as stream:
+            while chunk := stream.read(size or CHUNK):
+                if decoder is None and not chunk.isascii():
+                    chunk += stream.read(_SAMPLE)
+                    self.encoding = self._detect(chunk, offset)
+                    decoder = codecs.getincrementaldecoder(self.encoding)()
+                converted = self._convert(decoder, chunk, offset) if decoder else chunk
+                yield converted if offset else converted.removeprefix(codecs.BOM_UTF8)
+                offset += len(chunk)
+            if decoder:
+                yield self._convert(decoder, b"", offset)
+
+    def _detect(self, chunk: bytes, offset: int) -> str:
+        import charset_normalizer
+
+        data = np.frombuffer(chunk, np.uint8)
+        start = int((data >= 128).argmax())
+        sample = chunk[start : start + _SAMPLE]
+        if len(sample) == _SAMPLE:  # end it between two characters, which a pair of ASCII bytes marks in all three
+            plain = np.flatnonzero((data[start : start + _SAMPLE].view(np.uint16) & 0x8080) == 0)
+            sample = sample[: 2 * plain[-1] + 2] if len(plain) else chunk[start:]
+        fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+        if not fits:
+            raise self._undecodable(offset + start, "UTF-8, UTF-16 or Windows-1252")
+        return codecs.lookup(min((fit.encoding for fit in fits), key=_ENCODINGS.index)).name
+
+    def _convert(self, decoder: codecs.IncrementalDecoder, chunk: bytes, offset: int) -> bytes:
+        if self.encoding in ("utf-8", "cp1252") and chunk.isascii() and not decoder.getstate()[0]:
+            return chunk
+        try:
+            return decoder.decode(chunk, final=not chunk).encode()
+        except UnicodeError as error:
+            raise self._undecodable(offset + getattr(error, "start", 0), str(self.encoding)) from None
+
+    def _undecodable(self, offset: int, encoding: str) -> FileError:
+        line, lenient = 1, codecs.getincrementaldecoder(self.encoding or "ascii")("ignore")
+        with self._open() as stream, contextlib.suppress(UnicodeError):
+            for start in range(0, offset, CHUNK):
+                line += lenient.decode(stream.read(min(CHUNK, offset - start))).count("\n")
+        return self.file.error(f"line {line:,} is not {encoding} text; give the table csv: {{encoding: NAME}}")
+
+
+class _Borrowed:
+    """A stream for Arrow, which would close the real one before we have seen whether the file changed."""
+
+    closed = False
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.read = stream.read
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,40 @@
+"""Writes a table as CSV for people to open: UTF-8 with the mark that Excel needs, and no live formulas."""
+
+import codecs
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqengine import parallel, progress
+from dqengine.formats import export
+from dqengine.table import arrays, parsing
+from dqengine.table.arrays import Mask, Texts
+from dqengine.table.codes import Blocks
+from dqengine.table.column import Column, Table
+
+
+def write(table: Table, name: str, out: BinaryIO) -> int:
+    """Returns how many cells were given an apostrophe, so that a spreadsheet takes them as text."""
+    from pyarrow import csv
+
+    def spell(column: Column) -> tuple[Texts, int]:
+        texts, defused = _defuse(column.values.spellings)
+        return texts, column.rows_with(defused)
+
+    spelled = parallel.each(spell, table.columns.values())
+    names = _defuse(pa.array(table.columns, arrays.TEXT))[0].to_pylist()
+    out.write(codecs.BOM_UTF8)
+    parts = export.batches(table, [texts for texts, _ in spelled])
+    for i, part in enumerate(progress.track(parts, f"Writing {name}", len(Blocks(table.rows)))):
+        csv.write_csv(part.rename_columns(names), out, csv.WriteOptions(include_header=i == 0))
+    return sum(count for _, count in spelled)
+
+
+def _defuse(texts: Texts) -> tuple[Texts, Mask]:
+    risky = arrays.to_mask(pc.match_substring_regex(texts, r"(?s)^(?:\s*[=+@-].|[\t\r])"))
+    if risky.any():
+        suspects = texts.filter(risky)
+        risky[risky] = ~(parsing.parse_numbers(suspects).found | parsing.parse_numbers(suspects, ",").found)
+        texts = arrays.put(texts, risky, arrays.join("'", texts.filter(risky)))
+    return texts, risky

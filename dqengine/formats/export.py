@@ -1,0 +1,92 @@
+"""A table as ordinary typed Arrow, and as Parquet."""
+
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from dqengine import parallel, progress
+from dqengine.formats.frames import FrameSource
+from dqengine.formats.source import Source
+from dqengine.table import arrays, clock
+from dqengine.table.codes import Bits, Block, Blocks
+from dqengine.table.column import Column, Table
+from dqengine.table.reading import Reading
+from dqengine.table.values import CODE, TIME
+from dqkernels import hashing
+
+
+def typed_values(column: Column) -> pa.Array:
+    """The column's values in the one Arrow type that loses none of them."""
+    values = column.values
+    if isinstance(column.codes, Bits):
+        return pa.array(values.numbers.astype(np.int8))
+    numbers, absent = values.numbers, ~values.has_number
+    low, high, whole = hashing.number_range(numbers)
+    numeric = column.declared in ("number", "integer")
+    if values.text_only.any() or (absent.all() and not column.declared) or column.declared == "text":
+        return values.spellings
+    filled, kind = np.where(absent, 0, numbers), values.format.type
+    if not numeric and (absent.all() or clock.is_day(np.array([low, high])).all()):
+        if column.is_date():
+            timed = column.declared == "timestamp" or kind == "TIMESTAMP" or values.shows(TIME).any()
+            if whole and (column.declared == "date" or not timed):
+                return pa.array((filled - clock.UNIX_EPOCH).astype(np.int32), mask=absent).view(pa.date32())
+            return pa.array(clock.to_micros(filled), mask=absent).view(pa.timestamp("us"))
+        if kind in ("TIME", "INTERVAL"):
+            micros = pa.array(clock.to_micros(filled) - clock.to_micros(np.zeros(1)), mask=absent)
+            return micros.view(pa.time64("us") if kind == "TIME" and low >= 0 and high < 1 else pa.duration("us"))
+    if not numeric and values.shows(CODE).any():  # 05021 is not 5021
+        return values.spellings
+    if column.is_integer():
+        integers = np.zeros(values.size, np.int64)
+        integers[~absent], fits = values.integers(~absent)
+        if whole and fits.all():
+            return pa.array(integers, mask=absent)
+    return values.spellings if values.long.any() else pa.array(numbers, mask=absent)
+
+
+def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]:
+    """The rows, a block at a time. A column given as None is a frame's own."""
+
+    def expand(block: Block) -> pa.Table:
+        columns = [
+            column.arrow.slice(block.start, block.size) if values is None else values.take(column.codes.read(block))  # type: ignore[union-attr]
+            for column, values in zip(table.columns.values(), by_value, strict=True)
+        ]
+        return pa.table(columns, names=list(table.columns))
+
+    return parallel.ordered(expand, Blocks(table.rows) if table.rows else [Block(0, 0)])
+
+
+def _typed_batches(table: Table) -> Iterator[pa.Table]:
+    def typed(column: Column) -> pa.Array | None:
+        if column.arrow is not None:
+            return None
+        values = typed_values(column)
+        if values.type == arrays.TEXT and np.diff(arrays.buffers(values)[0]).max(initial=0) < 1 << 14:
+            # No block of such texts can outgrow the ordinary string type.
+            return values.cast(pa.string()) if values.nbytes < 1 << 30 else values
+        return values
+
+    return batches(table, parallel.each(typed, table.columns.values()))
+
+
+def to_arrow(table: Table) -> pa.Table:
+    return pa.concat_tables(_typed_batches(table))
+
+
+def source_to_arrow(source: Source, default: Reading, readings: Mapping[str, Reading]) -> pa.Table:
+    return source.table if isinstance(source, FrameSource) else to_arrow(source.read(source.names, default, readings))
+
+
+def write_parquet(table: Table, name: str, out: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    parts = progress.track(_typed_batches(table), f"Writing {name}", len(Blocks(table.rows)))
+    first = next(parts)
+    with pq.ParquetWriter(out, first.schema) as writer:
+        writer.write_table(first)
+        for part in parts:
+            writer.write_table(part)

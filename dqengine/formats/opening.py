@@ -1,0 +1,58 @@
+"""Chooses the format for what the user gave as a source."""
+
+import dataclasses
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from dqengine.errors import FileError
+from dqengine.formats import excel
+from dqengine.formats.csv.reader import CsvOptions, CsvSource
+from dqengine.formats.csv.text import Text
+from dqengine.formats.files import InputFile
+from dqengine.formats.frames import FrameSource, ParquetSource
+from dqengine.formats.pyqvd_tables import PyqvdSource, is_pyqvd_table
+from dqengine.formats.qvd.reader import QvdSource
+from dqengine.formats.source import Source
+
+_FORMATS = {".qvd": "qvd", ".parquet": "parquet", ".pq": "parquet"} | dict.fromkeys(excel.SUFFIXES, "excel")
+
+
+def open_source(given: object, zone: str, options: CsvOptions | None = None) -> Source:
+    """Reads names and headers, and no rows."""
+    if isinstance(given, str | os.PathLike):
+        return _open_files(expand(Path(given)), zone, options or CsvOptions())
+    return PyqvdSource(given) if is_pyqvd_table(given) else FrameSource(given, zone)
+
+
+def as_pattern(path: Path) -> str:
+    """Only * and ? are wildcards, as in Qlik: brackets are common in the names of real folders."""
+    return str(path).replace("[", "[[]")
+
+
+def expand(path: Path) -> list[Path]:
+    if not {"*", "?"}.intersection(str(path)) or os.path.lexists(path):
+        return [path]
+    found = [Path(match) for match in sorted(glob.glob(as_pattern(path), recursive=True))]  # noqa: PTH207
+    if not (files := [match for match in found if not match.is_dir()]):
+        raise FileError(f"{path}: no file matches")
+    return files
+
+
+def _open_files(paths: Sequence[Path], zone: str, options: CsvOptions) -> Source:
+    files = [InputFile(path) for path in paths]
+    kinds = [_FORMATS.get(path.suffix.lower(), "csv") for path in paths]
+    for file, kind in zip(files, kinds, strict=True):
+        if kind != kinds[0]:
+            raise file.error(f"is not of the same format as {paths[0]}; narrow the pattern to one format")
+    match kinds[0]:
+        case "qvd":
+            return QvdSource(files)
+        case "parquet":
+            return ParquetSource(files, zone)
+        case "excel":
+            sheets = [excel.Sheet(file, options.sheet) for file in files]
+            return CsvSource(sheets, dataclasses.replace(options, delimiter=","))
+        case _:
+            return CsvSource([Text(file, options.encoding) for file in files], options)

@@ -1,0 +1,47 @@
+"""A pyqvd table as a source. It holds Python objects, so reading it has to visit each one."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dqengine.formats.source import Source, distinct_names
+from dqengine.table import arrays, display
+from dqengine.table.codes import Plain
+from dqengine.table.column import Column, Table
+from dqengine.table.reading import spelling_traits
+from dqengine.table.values import Held
+
+_FORMATS = {
+    "DateValue": display.DATE,
+    "TimestampValue": display.TIMESTAMP,
+    "TimeValue": display.TIME,
+    "IntervalValue": display.INTERVAL,
+}
+_BARE = ("NoneType", "IntegerValue", "DoubleValue")
+
+
+def is_pyqvd_table(candidate: object) -> bool:
+    return any(kind.__name__ == "QvdTable" and kind.__module__.startswith("pyqvd") for kind in type(candidate).__mro__)
+
+
+class PyqvdSource(Source):
+    def __init__(self, table: Any) -> None:
+        self.rows = table.data
+        self.names, self._notes = distinct_names(table.columns)
+
+    def load(self, names: Collection[str]) -> Table:
+        columns = {name: self._column(name, i) for i, name in enumerate(self.names) if name in names}
+        return Table(len(self.rows), columns, notes=list(self._notes))
+
+    def _column(self, name: str, position: int) -> Column:
+        cells = [(row[position], type(row[position]).__name__) for row in self.rows]
+        numbers = np.array(
+            [np.nan if kind in ("NoneType", "StringValue") else cell.calculation_value for cell, kind in cells], float
+        )
+        texts = pa.array([None if kind in _BARE else cell.display_value for cell, kind in cells], arrays.TEXT)
+        kinds = {kind for _, kind in cells}
+        number_format = next((_FORMATS[kind] for kind in _FORMATS if kind in kinds), display.UNKNOWN)
+        traits = spelling_traits(texts, arrays.present(texts) & ~np.isnan(numbers))
+        return Column(name, Held(numbers, texts, traits, number_format), Plain(len(cells)))

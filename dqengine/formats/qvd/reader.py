@@ -1,0 +1,192 @@
+"""Reads a QVD as it is stored: symbols as values, and records as codes."""
+
+import bisect
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from dqengine.formats.files import InputFile
+from dqengine.formats.qvd import header as headers
+from dqengine.formats.qvd.header import Field, damaged
+from dqengine.formats.source import Source, distinct_names, match_names
+from dqengine.parallel import once
+from dqengine.table import arrays
+from dqengine.table.arrays import Array, Mask, Texts
+from dqengine.table.codes import Block, Chained
+from dqengine.table.column import Column, Table
+from dqengine.table.reading import spelling_traits
+from dqengine.table.values import Held, Joined, Values
+from dqkernels import records, symbols
+
+_CHUNK = 1 << 19
+
+
+class QvdFile:
+    def __init__(self, file: InputFile) -> None:
+        self.file, self.header = file, headers.read(file)
+        self.names, self.notes = distinct_names([field.name for field in self.header.fields])
+        self.fields = dict(zip(self.names, self.header.fields, strict=True))
+
+    def read(self, offset: int, size: int) -> Array:
+        return self.file.read(self.header.size + offset, size)
+
+    def records(self, block: Block) -> Array:
+        size = self.header.record_size
+        return block.remember(
+            self, lambda: self.read(self.header.records_offset + block.start * size, block.size * size)
+        )
+
+
+@dataclass
+class _Decoded:
+    tags: Array
+    numbers: Array
+    texts: Texts | None
+    ascii: bool
+    marks: list[tuple[int, int]]  # a symbol's index and its byte, once a chunk, so that a few can be decoded alone
+
+
+class Symbols(Values):
+    """A field's symbols, then NULL."""
+
+    def __init__(self, qvd: QvdFile, field: Field) -> None:
+        super().__init__(field.symbols + 1, field.format)
+        self.qvd, self.field = qvd, field
+
+    @once
+    def _decoded(self) -> _Decoded:
+        # A field that begins with plain text has little else to offer, so its texts are taken in the same pass.
+        with_texts = bool(self.field.length) and self.qvd.read(self.field.offset, 1)[0] == symbols.TEXT
+        return self._decode(with_texts, 0, self.field.symbols, 0, self.field.length)
+
+    @once
+    def numbers(self) -> Array:
+        return self._decoded.numbers
+
+    @once
+    def has_text(self) -> Mask:
+        return self._decoded.tags >= symbols.TEXT
+
+    @once
+    def texts(self) -> Texts:
+        if self._decoded.texts is not None:
+            return self._decoded.texts
+        if not self.has_text.any():
+            return pa.nulls(self.size, arrays.TEXT)
+        return self._decode(True, 0, self.field.symbols, 0, self.field.length).texts
+
+    @once
+    def traits(self) -> Array:
+        duals = self.has_number & self.has_text
+        return spelling_traits(self.texts, duals) if duals.any() else np.zeros(self.size, np.uint8)
+
+    @once
+    def long(self) -> Mask:
+        return np.zeros(self.size, np.bool_)
+
+    def take(self, indices: Array) -> Values:
+        if len(indices) > 100 or self.field.length < 4 * _CHUNK or self._decoded.texts is not None:
+            return super().take(indices)
+        marks, texts = self._decoded.marks, [pa.nulls(0, arrays.TEXT)]
+        for index in indices.tolist():
+            chunk = min(bisect.bisect_right(marks, index, key=lambda mark: mark[0]), len(marks) - 1)
+            (first, start), (last, stop) = marks[chunk - 1], marks[chunk]
+            decoded = self._decode(True, first, last, start, stop).texts
+            assert decoded is not None
+            texts.append(decoded.slice(index - first, 1))
+        taken, numbers = pa.concat_arrays(texts), self.numbers[indices]
+        return Held(numbers, taken, spelling_traits(taken, arrays.present(taken) & ~np.isnan(numbers)), self.format)
+
+    def is_qlik_shaped(self) -> bool:
+        """Whether the symbols are valid, finite and distinct, so that their bytes can be copied."""
+        if not self._decoded.ascii:
+            _ = self.texts  # decoding validates them
+        numeric = (self._decoded.tags & (symbols.INT | symbols.DOUBLE)) != 0
+        return bool((np.isfinite(self.numbers) == numeric).all()) and self.first_equal is None
+
+    def raw(self) -> Iterator[Array]:
+        for start in range(0, self.field.length, 4 * _CHUNK):
+            yield self.qvd.read(self.field.offset + start, min(4 * _CHUNK, self.field.length - start))
+
+    def _decode(self, with_texts: bool, first: int, last: int, at: int, stop: int) -> _Decoded:
+        count, done, chunk, file, name = last - first, 0, _CHUNK, self.qvd.file, self.field.name
+        decoded = _Decoded(np.zeros(count + 1, np.uint8), np.empty(count + 1), None, True, [(first, at)])
+        offsets = np.zeros(count + 2, np.int64) if with_texts else arrays.NO_INTS
+        heap = np.empty(stop - at if with_texts else 0, np.uint8)
+        while at < stop:
+            data = self.qvd.read(self.field.offset + at, min(chunk, stop - at))
+            found, used, ascii_only, bad = symbols.decode(
+                data, decoded.tags[done:count], decoded.numbers[done:count], offsets[done:], heap
+            )
+            if bad:
+                raise damaged(file, f'symbol {first + done + found + 1:,} of "{name}" is of no known type')
+            if not found and (done == count or len(data) == stop - at):
+                break
+            chunk = _CHUNK if found else 4 * chunk  # one symbol may be longer than a chunk
+            done, at = done + found, at + used
+            decoded.ascii &= ascii_only
+            decoded.marks.append((first + done, at))
+        if done < count or at < stop:
+            raise damaged(file, f'"{name}" does not have the {self.field.symbols:,} symbols that its header counts')
+        decoded.numbers[count] = np.nan
+        if with_texts:
+            offsets[-1] = offsets[-2]
+            decoded.texts = arrays.from_buffers(offsets, heap[: offsets[-1]], decoded.tags >= symbols.TEXT)
+            try:
+                decoded.texts.validate(full=not decoded.ascii)
+            except pa.ArrowInvalid:
+                raise damaged(file, f'"{name}" has text that is not UTF-8') from None
+        return decoded
+
+
+class Packed:
+    """A field's codes, still in the file's records."""
+
+    def __init__(self, qvd: QvdFile, field: Field) -> None:
+        self.qvd, self.field, self.rows = qvd, field, qvd.header.rows
+        self.odd_nulls = False  # whether a NULL read so far was stored as Qlik would not store it
+
+    def read(self, block: Block) -> Array:
+        field, codes = self.field, np.empty(block.size, np.int64)
+        data, size = self.qvd.records(block), self.qvd.header.record_size
+        highest, odd = records.unpack(data, size, field.bit, field.width, field.bias, field.symbols, codes)
+        # qvdrs stores NULL as the index after the last symbol, which is where we keep it too.
+        if highest >= field.symbols + (field.bias == 0):
+            raise damaged(
+                self.qvd.file, f'a row of "{field.name}" points to symbol {highest + 1:,} of {field.symbols:,}'
+            )
+        if odd or highest == field.symbols:
+            self.odd_nulls = True
+        return codes
+
+
+class QvdSource(Source):
+    def __init__(self, files: Sequence[InputFile]) -> None:
+        self.files, self.qvds = files, [QvdFile(file) for file in files]
+        self.names = self.qvds[0].names
+        self._matches = match_names(files, [qvd.names for qvd in self.qvds])
+
+    def load(self, names: Collection[str]) -> Table:
+        first = self.qvds[0]
+        return Table(
+            rows=sum(qvd.header.rows for qvd in self.qvds),
+            columns={name: self._column(name) for name in self.names if name in names},
+            comment=first.header.comment,
+            tags=first.header.tags,
+            lineage=first.header.lineage
+            + tuple(dict.fromkeys(e for qvd in self.qvds for e in qvd.header.lineage if e not in first.header.lineage)),
+            notes=list(first.notes),
+        )
+
+    def _column(self, name: str) -> Column:
+        stored = [(qvd, qvd.fields[match[name]]) for qvd, match in zip(self.qvds, self._matches, strict=True)]
+        field = stored[0][1]
+        tags = field.tags if all(other.tags == field.tags for _, other in stored) else None
+        values, codes = [Symbols(*part) for part in stored], [Packed(*part) for part in stored]
+        if len(stored) == 1:
+            return Column(name, values[0], codes[0], comment=field.comment, tags=tags)
+        shifts = [0, *itertools.accumulate(part.size for part in values)]
+        return Column(name, Joined(values), Chained(codes, shifts), comment=field.comment, tags=tags)

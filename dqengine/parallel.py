@@ -1,0 +1,52 @@
+"""Spreads work over threads. The kernels, numpy and Arrow all release the GIL."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def threads() -> int:
+    return pa.cpu_count()
+
+
+def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 2) -> Iterator[R]:
+    """Like map, but threaded, with at most `ahead` results a thread waiting to be taken."""
+    pool = ThreadPoolExecutor(threads())
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= ahead * threads():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    listed = list(items)
+    return list(ordered(work, listed, len(listed)) if len(listed) > 1 else map(work, listed))
+
+
+class once(Generic[R]):
+    """A cached property that threads wait for. In Python 3.11, functools' one locks every instance at once."""
+
+    def __init__(self, compute: Callable[[Any], R]) -> None:
+        self.compute, self.name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> R:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        state = instance.__dict__
+        with state.setdefault(f"_{self.name}_lock", threading.RLock()):
+            if self.name not in state:
+                state[self.name] = self.compute(instance)
+            return state[self.name]

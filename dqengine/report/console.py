@@ -1,0 +1,56 @@
+"""The summary that a run prints."""
+
+from collections.abc import Iterator
+
+from dqengine.engine.result import Result, RuleResult, Sample, TableResult
+from dqengine.errors import counted
+from dqengine.report import terminal
+from dqengine.report.terminal import percent
+
+_SAMPLES = 3
+
+
+def summary(result: Result) -> str:
+    lines = [line for name, table in result.tables.items() for line in (*_table(name, table), "")]
+    lines += [f"note: {note}" for note in result.notes]
+    if result.outputs:
+        lines.append(f"Wrote {', '.join(result.outputs)}")
+    return terminal.lines([*lines, f"Verdict: {result.status}"])
+
+
+def _table(name: str, table: TableResult) -> Iterator[str]:
+    yield (
+        f"{table.status}  {name}: score {percent(table.score)}, "
+        f"{table.rows_with_issues:,} of {counted(table.rows, 'row')} with issues"
+    )
+    if table.rows and table.dimensions:
+        yield "  " + "  ".join(f"{dimension} {percent(score)}" for dimension, score in table.dimensions.items())
+    yield from (f"  gate: {gate}" for gate in table.failed_gates)
+    shown = {name: rule for name, rule in table.rules.items() if rule.failed or rule.hazards or rule.notes}
+    if shown:
+        yield ""
+    for rule_name, rule in sorted(shown.items(), key=lambda item: (item[1].status == "PASS", -item[1].failed)):
+        yield from _rule(rule_name, rule)
+    idle = [name for name, rule in table.rules.items() if rule.skipped == table.rows > 0]
+    if clean := len(table.rules.keys() - shown.keys() - set(idle)):
+        yield f"  {counted(clean, 'other rule' if shown else 'rule')} found nothing"
+    if idle:
+        yield f"  skipped every row: {', '.join(idle)}"
+    yield from (f"  note: {note}" for note in table.notes)
+
+
+def _rule(name: str, rule: RuleResult) -> Iterator[str]:
+    keys = f", {counted(rule.failing_keys, 'key')}" if rule.failing_keys else ""
+    mark = "" if rule.status == "PASS" else f"{rule.status} "
+    yield f"  {mark}{name}: {counted(rule.failed, 'row')}{keys}  (expected: {rule.description})"
+    yield from _samples(rule.samples)
+    for kind, hazard in rule.hazards.items():
+        yield f"      hazard {kind} in {counted(hazard.rows, 'row')}: {hazard.cure}"
+        yield from _samples(hazard.samples)
+    yield from (f"      note: {note}" for note in rule.notes)
+
+
+def _samples(samples: list[Sample]) -> Iterator[str]:
+    for sample in samples[:_SAMPLES]:
+        values = ", ".join(f"{name} = {terminal.cell(value)}" for name, value in list(sample.values.items())[:6])
+        yield f"      row {sample.row}: {values}"

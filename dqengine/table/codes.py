@@ -1,0 +1,107 @@
+"""Codes say which value each row holds. They are read a block of rows at a time."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from dqengine.table import arrays
+from dqengine.table.arrays import Array
+
+T = TypeVar("T")
+
+BLOCK_ROWS = 1 << 16  # a multiple of 8, so that blocks of a bitmap are whole bytes
+
+
+class Block:
+    """A run of rows that one thread works on, and what has been worked out for them."""
+
+    def __init__(self, start: int, stop: int) -> None:
+        self.start, self.stop, self.size = start, stop, stop - start
+        self._known: dict[Hashable, Any] = {}
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]
+
+    def part(self, start: int, stop: int) -> "Block":
+        """Another run, shared by all who ask this block for it."""
+        return self.remember((start, stop), lambda: Block(start, stop))
+
+    def of(self, bitmap: Array) -> Array:
+        return bitmap[self.start // 8 : (self.stop + 7) // 8]
+
+
+class Blocks:
+    """The blocks of a table. Each is made afresh, so that what it remembers is soon freed."""
+
+    def __init__(self, rows: int, step: int | None = None) -> None:
+        self.rows, self.step = rows, step or BLOCK_ROWS
+
+    def __len__(self) -> int:
+        return -(-self.rows // self.step)
+
+    def __getitem__(self, index: int) -> Block:
+        if index >= len(self):
+            raise IndexError(index)
+        return Block(index * self.step, min(self.rows, (index + 1) * self.step))
+
+    def __iter__(self) -> "map[Block]":
+        return map(self.__getitem__, range(len(self)))
+
+
+class Codes(Protocol):
+    rows: int
+
+    def read(self, block: Block) -> Array:
+        """64-bit indices into the values, all in range."""
+
+
+class Plain:
+    """Row n holds value `first` + n."""
+
+    def __init__(self, rows: int, first: int = 0) -> None:
+        self.rows, self.first = rows, first
+
+    def read(self, block: Block) -> Array:
+        return np.arange(self.first + block.start, self.first + block.stop)
+
+
+class Listed:
+    def __init__(self, codes: Array) -> None:
+        self.rows, self.codes = len(codes), codes
+
+    def read(self, block: Block) -> Array:
+        return self.codes[block.start : block.stop].astype(np.int64)
+
+
+class Bits:
+    """Codes 0 and 1, as a bitmap."""
+
+    def __init__(self, bitmap: Array, rows: int) -> None:
+        self.rows, self.bitmap = rows, bitmap
+
+    def read(self, block: Block) -> Array:
+        skipped = block.start % 8
+        return arrays.unpack(block.of(self.bitmap), skipped + block.size)[skipped:].astype(np.int64)
+
+
+class Chained:
+    """The rows of several parts, each part's codes moved by its shift."""
+
+    def __init__(self, parts: Sequence[Codes], shifts: Sequence[int] | None = None) -> None:
+        self.parts, self.shifts = parts, shifts or [0] * len(parts)
+        self.edges = [0, *itertools.accumulate(part.rows for part in parts)]
+        self.rows = self.edges[-1]
+
+    def read(self, block: Block) -> Array:
+        codes = np.empty(block.size, np.int64)
+        for i in range(bisect.bisect_right(self.edges, block.start) - 1, bisect.bisect_left(self.edges, block.stop)):
+            edge = self.edges[i]
+            start, stop = max(edge, block.start), min(self.edges[i + 1], block.stop)
+            part = self.parts[i].read(block.part(start - edge, stop - edge))
+            np.add(part, self.shifts[i], out=codes[start - block.start : stop - block.start])
+        return codes

@@ -1,0 +1,155 @@
+"""Columns and tables."""
+
+import enum
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from dqengine import parallel
+from dqengine.errors import unknown
+from dqengine.table import arrays
+from dqengine.table.arrays import Array, Mask
+from dqengine.table.codes import Bits, Block, Blocks, Codes, Plain
+from dqengine.table.values import DATE, DECIMALS, Held, Values
+from dqkernels import hashing, records
+
+
+class Origin(enum.Enum):
+    """What becomes of text that spells a number or a date."""
+
+    TYPED = enum.auto()  # nothing: the source has said what each value is
+    CELLS = enum.auto()  # it is a dual, as when Qlik loads a CSV file
+    STRINGS = enum.auto()  # it stays text, but a rule that needs a number or a date parses it
+
+
+@dataclass(eq=False)
+class Column:
+    name: str
+    values: Values
+    codes: Codes
+    origin: Origin = Origin.TYPED
+    declared: str | None = None
+    comment: str = ""
+    tags: tuple[str, ...] | None = None  # None: work them out from the values
+    arrow: pa.ChunkedArray | None = None  # a frame's own column
+    # `values` is what keys and expressions see. Where they differ from it, these are what the others see:
+    parsed: Values | None = None  # rules that need a number or a date
+    stored: Values | None = None  # the outputs
+    known_counts: Array | None = None
+
+    @classmethod
+    def flag(cls, name: str, bitmap: Array, rows: int) -> "Column":
+        ones = arrays.count_bits(bitmap)
+        values = Held(np.array([0.0, 1.0]), pa.array(["0", "1"], arrays.TEXT))
+        return cls(name, values, Bits(bitmap, rows), known_counts=np.array([rows - ones, ones], np.int32))
+
+    @property
+    def rows(self) -> int:
+        return self.codes.rows
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the values are the rows."""
+        return isinstance(self.codes, Plain) and self.codes.first == 0 and self.rows == self.values.size
+
+    @property
+    def measured(self) -> Values:
+        return self.parsed or self.values
+
+    @property
+    def written(self) -> Values:
+        return self.stored or self.values
+
+    @property
+    def counts(self) -> Array:
+        """How many rows hold each value."""
+        if self.known_counts is None:
+            count_rows([self])
+        assert self.known_counts is not None
+        return self.known_counts
+
+    def rows_with(self, values: Mask) -> int:
+        return int(self.counts.sum(where=values, dtype=np.int64)) if values.any() else 0
+
+    def holds(self, values: Mask) -> bool:
+        """Whether any row holds one of these values."""
+        return self.rows_with(values) > 0
+
+    def read(self, block: Block) -> Array:
+        return block.remember(self.codes, lambda: self.codes.read(block))
+
+    def gather(self, by_value: Array, block: Block) -> Array:
+        """Spread what is known of each value over the block's rows."""
+        if self.is_plain:
+            return by_value[block.start : block.stop]
+        return by_value.take(self.read(block), mode="clip")
+
+    def codes_at(self, rows: Iterable[int]) -> Array:
+        return np.array([self.codes.read(Block(row, row + 1))[0] for row in rows], np.int64)
+
+    def is_date(self, values: Values | None = None) -> bool:
+        """By declaration, by format, or because more rows are spelled as dates than as other numbers."""
+        values = values or self.values
+        if self.declared:
+            return self.declared in ("date", "timestamp")
+        if values.format.is_date:
+            return True
+        if not (dates := values.shows(DATE)).any():
+            return False
+        others = values.has_number & values.has_text & ~dates
+        return not others.any() or self.rows_with(dates) > self.rows_with(others)
+
+    def is_integer(self) -> bool:
+        """By declaration, or because its numbers are whole and neither a spelling nor the format shows decimals."""
+        if self.declared in ("integer", "number"):
+            return self.declared == "integer"
+        values = self.values
+        whole = hashing.number_range(values.numbers)[2]
+        return whole and not values.format.shows_decimals and not values.shows(DECIMALS).any()
+
+
+def count_rows(columns: Iterable[Column]) -> None:
+    """Fill in the columns' counts, with one pass over the rows for each thread."""
+
+    def count(share: list[Column]) -> None:
+        totals = [
+            np.full(c.values.size, 1, np.int32) if c.is_plain else np.zeros(c.values.size, np.int32) for c in share
+        ]
+        for block in Blocks(share[0].rows):
+            for column, total in zip(share, totals, strict=True):
+                if not column.is_plain:
+                    records.tally(column.codes.read(block), total)
+        for column, total in zip(share, totals, strict=True):
+            column.known_counts = total
+
+    todo = sorted((column for column in columns if column.known_counts is None), key=lambda c: c.values.size)
+    parallel.each(count, [todo[i :: parallel.threads()] for i in range(min(len(todo), parallel.threads()))])
+
+
+@dataclass(eq=False)
+class Table:
+    rows: int
+    columns: dict[str, Column]
+    comment: str = ""
+    tags: tuple[str, ...] = ()
+    lineage: tuple[tuple[str, str], ...] = ()  # discriminator and statement
+    notes: list[str] = field(default_factory=list)
+
+
+def find_name(name: str, names: Collection[str]) -> str:
+    """The column that a name means: itself, or the only one that differs by letter case or spaces."""
+    if name in names:
+        return name
+    alike = [candidate for candidate in names if folded(candidate) == folded(name)]
+    if len(alike) > 1:
+        raise LookupError(f'column "{name}" could be "{alike[0]}" or "{alike[1]}"; spell it exactly')
+    if not alike:
+        raise LookupError(unknown("column", name, names))
+    return alike[0]
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

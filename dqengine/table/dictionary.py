@@ -1,0 +1,83 @@
+"""Dictionary encoding of text, and finding equal values."""
+
+import numpy as np
+
+from dqengine.table import arrays
+from dqengine.table.arrays import Array, Texts
+from dqkernels import hashing
+
+_STEP = 1 << 16
+_TRIAL = 1 << 20  # how many texts a dictionary holds before we ask whether it pays
+
+
+class Dictionary:
+    """Texts in order of first appearance.
+
+    Unless it must be `exact`, it stops looking for repeats once nearly every text has proved new.
+    """
+
+    def __init__(self, exact: bool = False) -> None:
+        self.exact = exact
+        self.count = self.seen = 0
+        self.slots = np.zeros(1, np.int64)
+        self.offsets = np.zeros(1, np.int64)
+        self.heap = np.empty(0, np.uint8)
+
+    @property
+    def appending(self) -> bool:
+        return not len(self.slots)
+
+    def add(self, data: Array, starts: Array, ends: Array, size: int) -> Array:
+        """The codes of spans of `data`, which hold at most `size` bytes in all."""
+        most, used = self.count + len(starts), int(self.offsets[self.count])
+        if not self.exact and self.count >= _TRIAL and self.count > 0.9 * self.seen:
+            self.slots = arrays.NO_INTS
+        elif not self.appending and len(self.slots) <= max(2 * self.count + len(starts), most):
+            larger = np.zeros(1 << (2 * self.count + len(starts)).bit_length(), np.int64)
+            hashing.rehash(self.slots, larger)
+            self.slots = larger
+        self.offsets = arrays.grown(self.offsets, self.count + 1, most + 1)
+        self.heap = arrays.grown(self.heap, used, used + size + 8)
+        codes = np.empty(len(starts), np.int64)
+        self.count = hashing.intern(data, starts, ends, self.slots, self.offsets, self.heap, self.count, codes)
+        self.seen += len(starts)
+        return codes
+
+    def add_texts(self, texts: Texts) -> Array:
+        """The codes of Arrow texts, whose nulls the caller deals with."""
+        offsets, heap = arrays.buffers(texts)
+        codes = np.empty(len(texts), np.int32)
+        for start in range(0, len(texts), _STEP):
+            edges = offsets[start : start + _STEP + 1]
+            codes[start : start + _STEP] = self.add(heap, edges[:-1], edges[1:], int(edges[-1] - edges[0]))
+        return codes
+
+    def texts(self, then_null: bool = False) -> Texts:
+        size = self.offsets[self.count]
+        if not then_null:
+            return arrays.from_buffers(self.offsets[: self.count + 1], self.heap[:size])
+        offsets = arrays.grown(self.offsets, self.count + 1, self.count + 2)[: self.count + 2]
+        offsets[-1] = size
+        return arrays.from_buffers(offsets, self.heap[:size], np.append(np.ones(self.count, np.bool_), False))
+
+
+def first_equal_numbers(numbers: Array) -> tuple[Array, int]:
+    """For each number, the index of its first occurrence; and how many are repeats. NaN equals nothing."""
+    low, high, whole = hashing.number_range(numbers)
+    if low > high:
+        return np.arange(len(numbers), dtype=np.int32), 0
+    dense = whole and high - low < 4 * len(numbers) and max(-low, high) < 2**53
+    slots = np.zeros(int(high - low) + 1 if dense else 1 << (3 * len(numbers) // 2).bit_length(), np.int32)
+    first = np.empty(len(numbers), np.int32)
+    return first, hashing.first_equal(numbers, dense, int(low) if dense else 0, slots, first)
+
+
+def first_equal_texts(texts: Texts) -> tuple[Array, int]:
+    """The same for texts, none of them null."""
+    dictionary = Dictionary(exact=True)
+    codes = dictionary.add_texts(texts)
+    if dictionary.count == len(texts):
+        return codes, 0
+    # Codes are given out in order, so a text is new exactly where the running maximum rises.
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).astype(np.int32)
+    return firsts[codes], len(texts) - dictionary.count

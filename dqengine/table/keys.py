@@ -1,0 +1,156 @@
+"""Keys, equal as in Qlik: by number where there is one, else by exact text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqengine.parallel import threads
+from dqengine.table import arrays, display
+from dqengine.table.arrays import Array, Mask, Texts
+from dqengine.table.codes import Blocks
+from dqengine.table.column import Column
+from dqengine.table.values import LONG, LONG_FROM, Held, Joined, Values
+from dqkernels import records
+
+MISSING = -1
+
+
+def identities(values: Values) -> Array:
+    """For each value, a number that equal values share."""
+    first = values.first_equal
+    return np.where(
+        values.missing, np.int32(MISSING), np.arange(values.size, dtype=np.int32) if first is None else first
+    )
+
+
+def shared_identities(left: Values, right: Values) -> tuple[Array, Array]:
+    """The same across two columns."""
+    both = identities(Joined([_with_exact_digits(left), _with_exact_digits(right)]))
+    return both[: left.size], both[left.size :]
+
+
+def _with_exact_digits(values: Values) -> Values:
+    """Give huge whole doubles their digits, so that they meet the same key from a source that keeps it as text."""
+    size = np.abs(values.numbers)
+    huge = (size >= LONG_FROM) & (size < 2.0**63)
+    if not huge.any() or not (huge := huge & (size == np.floor(size)) & ~values.long).any():
+        return values
+    texts = arrays.put(values.texts, huge, display.plain(values.numbers[huge]))
+    return Held(values.numbers, texts, np.where(huge | values.long, LONG, 0).astype(np.uint8))
+
+
+def group_sizes(column: Column, among: Mask | None = None) -> Array:
+    """For each value, how many rows hold it or an equal one."""
+    first, sizes = column.values.first_equal, column.counts
+    if among is not None:
+        sizes = np.zeros_like(sizes)
+        for block in Blocks(column.rows):
+            records.tally(column.read(block)[among[block.start : block.stop]], sizes)
+    if first is None:
+        return sizes
+    repeats = np.flatnonzero(first != np.arange(len(first), dtype=np.int32))
+    sizes = sizes.copy()
+    np.add.at(sizes, first[repeats], sizes[repeats])
+    sizes[repeats] = sizes[first[repeats]]
+    return sizes
+
+
+def count_distinct(column: Column, values: Mask) -> int:
+    """How many different keys the rows hold among these values."""
+    if not values.any():
+        return 0
+    held, first = values & (column.counts > 0), column.values.first_equal
+    return int(held.sum()) if first is None else len(np.unique(first[held]))
+
+
+class Composite:
+    """A key of several columns, as rows of identities that DuckDB can group and join."""
+
+    def __init__(self, columns: Sequence[Column], by_value: Sequence[Array]) -> None:
+        self.rows, self.parts = columns[0].rows, list(zip(columns, by_value, strict=True))
+        self.names = [f"k{i}" for i in range(len(columns))]
+
+    def table(self) -> pa.Table:
+        """The row numbers and the identities."""
+        schema = pa.schema([("row", pa.int64()), *((name, pa.int32()) for name in self.names)])
+        batches = (
+            pa.record_batch([np.arange(b.start, b.stop), *(c.gather(ids, b) for c, ids in self.parts)], schema)
+            for b in Blocks(self.rows)
+        )
+        return pa.Table.from_batches(batches, schema)
+
+    @property
+    def key(self) -> str:
+        return ", ".join(self.names)
+
+    @property
+    def given(self) -> str:
+        """SQL for a key with at least one part."""
+        return f"greatest({self.key}) > {MISSING}"
+
+    def marked(self, rows: Array) -> Mask:
+        mask = np.zeros(self.rows, np.bool_)
+        mask[rows] = True
+        return mask
+
+
+def query(sql: str, **tables: pa.Table) -> dict[str, Any]:
+    import duckdb
+
+    with duckdb.connect(config={"threads": threads(), "temp_directory": ""}) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        for name, table in tables.items():
+            connection.register(name, table)
+        return connection.execute(sql).fetchnumpy()
+
+
+def repeated_rows(columns: Sequence[Column], among: Mask | None = None) -> tuple[Mask, int]:
+    """The rows whose composite key occurs more than once, and how many such keys there are."""
+    key = Composite(columns, [identities(column.values) for column in columns])
+    found = query(
+        f"SELECT row, row = earliest AS leads FROM t JOIN (SELECT {key.key}, min(row) AS earliest FROM t "
+        f"WHERE {key.given} GROUP BY ALL HAVING count(*) > 1) USING ({key.key})",
+        t=key.table() if among is None else key.table().filter(among),
+    )
+    return key.marked(found["row"]), int(found["leads"].sum())
+
+
+def orphan_values(child: Column, parent: Column) -> Mask:
+    """The child's values that no row of the parent holds."""
+    parents, children = shared_identities(parent.values, child.values)
+    held = np.zeros(len(parents) + len(children), np.bool_)
+    held[parents[(parent.counts > 0) & (parents != MISSING)]] = True
+    return ~held[children]
+
+
+def orphan_rows(children: Sequence[Column], parents: Sequence[Column]) -> Mask:
+    shared = [shared_identities(p.values, c.values) for p, c in zip(parents, children, strict=True)]
+    parent, child = Composite(parents, [s[0] for s in shared]), Composite(children, [s[1] for s in shared])
+    found = query(f"SELECT row FROM c ANTI JOIN p USING ({child.key})", c=child.table(), p=parent.table())
+    return child.marked(found["row"])
+
+
+def near_misses(child: Column, parent: Column, orphans: Mask) -> dict[str, Mask]:
+    """The orphan values that would match under a looser idea of equality, by what stands in the way."""
+    if not orphans.any() or not len(places := np.flatnonzero(orphans & (child.counts > 0))):
+        return {}
+    lost = child.values.take(places)
+    if not (lost.text_only.any() or parent.values.text_only.any()):
+        return {}
+    mine, theirs = lost.spellings, parent.values.spellings.filter(parent.counts > 0)
+
+    def among_theirs(these: Texts, those: Texts) -> Mask:
+        """Hashes the orphans, which are usually far fewer than the parent's keys."""
+        return arrays.to_mask(pc.is_in(these, those.filter(pc.is_in(those, these))))
+
+    as_text = among_theirs(mine, theirs)
+    loosely = among_theirs(*(pc.utf8_lower(pc.utf8_trim_whitespace(texts)) for texts in (mine, theirs))) & ~as_text
+    misses = {}
+    for cause, found in {"would match as text": as_text, "differs by case or spaces": loosely}.items():
+        if found.any():
+            misses[cause] = np.zeros(len(orphans), np.bool_)
+            misses[cause][places[found]] = True
+    return misses

@@ -1,0 +1,127 @@
+"""Turns texts into numbers and day numbers, under one convention at a time."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqengine.table import arrays, clock
+from dqengine.table.arrays import Array, Mask, Texts
+from dqengine.table.display import DATE_TOKEN
+from dqkernels import dates, numbers
+from dqkernels.dates import BEFORE_TIME, END_OPTIONAL, MERIDIEM, MONTH_NAME, OFFSET, OPTIONAL, SEPARATOR, WEEKDAY
+
+
+class Parsed(NamedTuple):
+    numbers: Array  # NaN where the text is not one
+    shows: Array
+    utc: Array | None = None
+
+    @property
+    def found(self) -> Mask:
+        return ~np.isnan(self.numbers)
+
+
+def parse_numbers(texts: Texts, decimal: str = ".") -> Parsed:
+    found, shows = np.empty(len(texts)), np.empty(len(texts), np.uint8)
+    numbers.parse_numbers(*arrays.buffers(texts), ord(decimal), found, shows)
+    if (inexact := (shows & numbers.INEXACT) != 0).any():
+        bare = texts.filter(inexact)
+        if (shows[inexact] & numbers.DECORATED).any():
+            bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[^0-9eE{decimal}+-]", ""), ",", ".")
+        exact = pc.cast(pc.ascii_trim(bare, " +-"), pa.float64()).to_numpy()
+        found[inexact] *= np.where(np.isinf(exact), np.nan, exact)  # 8E5597 is text, as in Qlik
+        shows[np.isnan(found)] = 0
+    if texts.null_count:
+        found[~arrays.present(texts)] = np.nan
+    return Parsed(found, shows)
+
+
+def _step(kind: int, least: int, most: int) -> tuple[int, ...]:
+    return kind, least, most
+
+
+def _optional(*steps: int) -> tuple[int, ...]:
+    return OPTIONAL, *steps, END_OPTIONAL
+
+
+_YEAR, _SHORT_YEAR = _step(dates.YEAR, 4, 4), _step(dates.YEAR, 2, 2)
+_MONTH, _DAY = _step(dates.MONTH, 1, 2), _step(dates.DAY, 1, 2)
+_FRACTION = _optional(ord("."), *_step(dates.FRACTION, 1, 9))
+_ANY_TIME = (
+    *_optional(BEFORE_TIME, *_step(dates.HOUR, 1, 2), ord(":"), *_step(dates.MINUTE, 2, 2)),
+    *_optional(ord(":"), *_step(dates.SECOND, 2, 2)),
+    *_FRACTION,
+    *_optional(MERIDIEM),
+    *_optional(OFFSET),
+)
+
+Pattern = tuple[int, ...]
+
+
+def _spelled(first: Pattern, second: Pattern, *lasts: Pattern) -> list[Pattern]:
+    return [(*first, SEPARATOR, *second, SEPARATOR, *last, *_ANY_TIME) for last in lasts]
+
+
+ISO = [(*_YEAR, ord("-"), *_step(dates.MONTH, 2, 2), ord("-"), *_step(dates.DAY, 2, 2), *_ANY_TIME)]
+UNAMBIGUOUS = [
+    *_spelled(_YEAR, _MONTH, _DAY),
+    *_spelled(_YEAR, (MONTH_NAME,), _DAY),
+    *_spelled(_DAY, (MONTH_NAME,), _YEAR, _SHORT_YEAR),
+    *_spelled((MONTH_NAME,), _DAY, _YEAR),
+]
+MONTH_AND_YEAR = [(MONTH_NAME, SEPARATOR, *_YEAR)]
+# With a two-digit year, only 1/2/26 and 01.02.26 are taken for dates: 1.2.26 is as likely a version number.
+ORDERED = {
+    order: [
+        *_spelled(_step(first, 1, 2), _step(second, 1, 2), _YEAR),
+        (*_step(first, 1, 2), ord("/"), *_step(second, 1, 2), ord("/"), *_SHORT_YEAR, *_ANY_TIME),
+        (*_step(first, 2, 2), ord("."), *_step(second, 2, 2), ord("."), *_SHORT_YEAR, *_ANY_TIME),
+    ]
+    for order, first, second in (("DMY", dates.DAY, dates.MONTH), ("MDY", dates.MONTH, dates.DAY))
+}
+ANY_DATE = [*UNAMBIGUOUS, *ORDERED["DMY"], *ORDERED["MDY"], *MONTH_AND_YEAR]
+
+_KINDS = {"M": dates.MONTH, "D": dates.DAY, "h": dates.HOUR, "H": dates.HOUR, "m": dates.MINUTE, "s": dates.SECOND}
+_FIXED: dict[str, Pattern] = {
+    "YYYY": _YEAR, "YY": _SHORT_YEAR, "MMM": (MONTH_NAME,), "MMMM": (MONTH_NAME,),
+    "WWW": (WEEKDAY,), "WWWW": (WEEKDAY,), "TT": (MERIDIEM,), "tt": (MERIDIEM,),
+}  # fmt: skip
+
+
+@functools.cache
+def compile_format(fmt: str) -> Pattern:
+    """A pattern from Qlik's tokens, such as DD.MM.YYYY. A time or an offset may follow unasked."""
+    pieces = DATE_TOKEN.split(fmt)
+    letters = {token[0] for token in pieces[1::2]}
+    if not {"Y", "M"} <= letters or any(letter in "".join(pieces[::2]) for letter in "dy%"):
+        raise ValueError(f'"{fmt}" is not a date format; use Qlik\'s tokens, as in DD.MM.YYYY or M/D/YYYY h:mm:ss TT')
+    steps: list[int] = []
+    for i, piece in enumerate(pieces):
+        if i % 2 == 0:
+            steps += piece.encode()
+        elif piece in _FIXED:
+            steps += _FIXED[piece]
+        elif "f" in piece:
+            steps += _FRACTION if piece[0] == "[" else _step(dates.FRACTION, 1, 9)
+        else:
+            packed = (i > 1 and not pieces[i - 1]) or (i + 2 < len(pieces) and not pieces[i + 1])
+            steps += _step(_KINDS[piece[0]], 2 if packed else 1, 2)
+    return (*steps, *(_optional(OFFSET) if letters & {"h", "H"} else _ANY_TIME))
+
+
+def parse_dates(texts: Texts, patterns: list[Pattern], zone: str = "UTC") -> Parsed:
+    """Day numbers on the zone's wall clock, by the first pattern that each text matches."""
+    micros, shows = np.zeros(len(texts), np.int64), np.zeros(len(texts), np.uint8)
+    for pattern in patterns:
+        dates.parse_dates(*arrays.buffers(texts), np.array(pattern), micros, shows)
+    if texts.null_count:
+        shows[~arrays.present(texts)] = 0
+    days, utc, found = np.full(len(texts), np.nan), None, shows != 0
+    days[found] = clock.to_days(micros[found])
+    if (zoned := (shows & dates.ZONED) != 0).any():
+        utc = np.where(zoned, days, np.nan)
+        days[zoned] = clock.local_days(micros[zoned], zone)
+    return Parsed(days, shows & (dates.DATE | dates.TIME), utc)

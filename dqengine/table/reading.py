@@ -1,0 +1,212 @@
+"""Decides, from the whole column, which of its texts are numbers and dates."""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from dqengine.errors import RulesetError, counted
+from dqengine.table import arrays, clock, dictionary, display, parsing
+from dqengine.table.arrays import Array, Mask, Texts
+from dqengine.table.column import Column, Origin
+from dqengine.table.parsing import Parsed
+from dqengine.table.values import CODE, DATE, DECIMALS, LONG, TIME, Held, Values
+from dqkernels.numbers import DECORATED, SEPARATED
+
+
+class Need(enum.Flag):
+    """What rules ask of a column."""
+
+    TEXT = 0
+    VALUE = enum.auto()  # its numbers and dates, where it has them
+    NUMBER = enum.auto()
+    DATE = enum.auto()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the ruleset and the file say about one column."""
+
+    zone: str
+    need: Need = Need.TEXT
+    type: str | None = None
+    format: str | None = None
+    dates: str | None = None
+    decimal: str | None = None
+    delimiter: str = ","
+
+
+def interpret(column: Column, reading: Reading) -> list[str]:
+    """Give a freshly loaded column its meaning, and return what the user should know of it."""
+    source, column.declared = column.values, reading.type
+    reader = _Reader(column, reading)
+    measured = reading.need & (Need.NUMBER | Need.DATE)
+    if column.origin is Origin.TYPED:
+        if reading.type:
+            column.stored = source
+            if reading.type == "text":
+                column.values, column.parsed = Held(texts=source.spellings), source
+            else:
+                column.values = reader.read_declared(source)
+    elif reading.type == "text" or (column.origin is Origin.STRINGS and not reading.type):
+        column.parsed = reader.read(source.texts) if measured else None
+    else:
+        column.values = reader.read(source.texts)
+    return reader.notes
+
+
+class _Reader:
+    def __init__(self, column: Column, reading: Reading) -> None:
+        self.column, self.reading = column, reading
+        self.wants_number = Need.NUMBER in reading.need or reading.type in ("number", "integer")
+        self.wants_date = Need.DATE in reading.need or reading.type in ("date", "timestamp")
+        self.notes: list[str] = []
+
+    def read_declared(self, source: Values) -> Values:
+        """A declaration also reaches a typed source's text, and a format reaches numbers such as 20260131."""
+        read = self.read(source.spellings if self.reading.format else arrays.only(source.texts, source.text_only))
+        found = read.has_number
+        numbers, traits = np.where(found, read.numbers, source.numbers), np.where(found, read.traits, source.traits)
+        texts = source.spellings if self.reading.format else source.texts
+        return Held(numbers, texts, traits, source.format, source.utc if read.utc is None else read.utc)
+
+    def read(self, texts: Texts) -> Values:
+        if self.reading.format:
+            numbers, traits, utc = self._parse_dates(texts, [parsing.compile_format(self.reading.format)])
+        else:
+            numbers, traits = self._numbers(texts)
+            utc = None
+            rest = np.isnan(numbers) & arrays.present(texts)
+            if rest.any() and self.reading.type not in ("number", "integer"):
+                days = self._dates(texts if rest.all() else texts.filter(rest), rest)
+                numbers[rest], traits[rest] = days.numbers, days.shows
+                utc = None if days.utc is None else _spread(days.utc, rest, np.nan)
+            if not self.wants_number:
+                self._keep_codes_apart(texts, numbers, traits)
+        values = Held(numbers, texts, traits, utc=utc)
+        if self.column.is_date(values) and clock.is_day(numbers[values.has_number]).all():
+            timed = self.reading.type == "timestamp" or values.shows(TIME).any()
+            values.format = display.TIMESTAMP if timed else display.DATE
+        return values
+
+    def _numbers(self, texts: Texts) -> tuple[Array, Array]:
+        chosen = parsing.parse_numbers(texts, self.reading.decimal or ".")
+        if not self.reading.decimal:
+            chosen = self._choose_decimal(texts, chosen)
+        numbers, shows = chosen.numbers, chosen.shows
+        if not self.wants_number and (decorated := (shows & DECORATED) != 0).any() and not self._mostly(chosen.found):
+            numbers[decorated], shows[decorated] = np.nan, 0  # a stray "(1)" among names
+        shows &= DECIMALS | CODE | LONG
+        return numbers, shows
+
+    def _choose_decimal(self, texts: Texts, point: Parsed) -> Parsed:
+        plain = point.found & ((point.shows & DECORATED) == 0)
+        unsettled = arrays.present(texts) & ~plain
+        delimiter = self.reading.delimiter
+        if not unsettled.any() and (delimiter != ";" or not (point.shows & SEPARATED).any()):
+            return point
+        comma = parsing.parse_numbers(texts, ",")
+        either = point.found & comma.found & (point.numbers != comma.numbers)
+        for_point, for_comma = point.found & ~comma.found, comma.found & ~point.found
+        # Outside semicolon files a plain 1.234 speaks for the point, unless 1.234,5 shows it to be grouping.
+        if delimiter != ";" and not arrays.to_mask(pc.match_substring_regex(texts.filter(for_comma), r"\..*,")).any():
+            for_point |= either & plain
+        verdict = self._vote(for_point, for_comma)
+        if verdict == 0 and delimiter == "," and not for_comma.any():
+            return point
+        if verdict < 0:
+            return comma
+        if verdict == 0 and (doubtful := either | for_point | for_comma).any():
+            if self.reading.need and (self.wants_number or self._mostly(point.found | comma.found)):
+                raise self._ambiguous(texts, doubtful, "a decimal point or a decimal comma", _SET_DECIMAL)
+            if either.any():
+                return Parsed(np.full(len(texts), np.nan), np.zeros(len(texts), np.uint8))
+        return point
+
+    def _dates(self, texts: Texts, where: Mask) -> Parsed:
+        """Read the texts that are not numbers. `where` places them among the column's values."""
+        iso = self._parse_dates(texts, parsing.ISO)
+        if iso.found.all():
+            return iso
+        readings = {
+            order: self._parse_dates(texts, parsing.ISO + parsing.UNAMBIGUOUS + parsing.ORDERED[order])
+            for order in ([self.reading.dates] if self.reading.dates else parsing.ORDERED)
+        }
+        any_way = np.logical_or.reduce([reading.found for reading in readings.values()])
+        if (any_way == iso.found).all() or not (self.wants_date or self._mostly(_spread(any_way, where, False))):
+            return iso
+        if self.reading.dates:
+            return readings[self.reading.dates]
+        dmy, mdy = readings["DMY"], readings["MDY"]
+        doubtful = any_way & (dmy.numbers != mdy.numbers)
+        if not doubtful.any():
+            return dmy
+        verdict = self._vote(
+            _spread(dmy.found & ~mdy.found, where, False), _spread(mdy.found & ~dmy.found, where, False)
+        )
+        if verdict == 0:
+            if self.reading.need:
+                raise self._ambiguous(texts, doubtful, "the day or the month first", _SET_DATES)
+            return iso
+        order = "DMY" if verdict > 0 else "MDY"
+        self.notes.append(
+            f'the dates in "{self.column.name}" were read as {order}; the next file may not show that, '
+            f"so add to the ruleset: dates: {order}"
+        )
+        return readings[order]
+
+    def _parse_dates(self, texts: Texts, patterns: list[parsing.Pattern]) -> Parsed:
+        return parsing.parse_dates(texts, patterns, self.reading.zone)
+
+    def _keep_codes_apart(self, texts: Texts, numbers: Array, traits: Array) -> None:
+        """Qlik would merge 007 with 7. We make the code-like spelling text."""
+        codes = (traits & (CODE | LONG)) == CODE
+        if not codes.any():
+            return
+        first, _ = dictionary.first_equal_numbers(numbers)
+        differs = arrays.to_mask(pc.not_equal(texts, texts.take(first)))
+        shared = np.zeros(len(numbers), np.bool_)
+        shared[first[differs]] = True
+        if (clashes := codes & shared[first]).any():
+            numbers[clashes], traits[clashes] = np.nan, 0
+            cells = counted(self.column.rows_with(clashes), "cell")
+            self.notes.append(
+                f'"{self.column.name}" spells some numbers in two ways, so codes such as '
+                f'"{texts[int(clashes.argmax())]}" were kept as text ({cells})'
+            )
+
+    def _vote(self, these: Mask, those: Mask) -> int:
+        if these.any() and those.any():
+            return self.column.rows_with(these) - self.column.rows_with(those)
+        return int(these.any()) - int(those.any())
+
+    def _mostly(self, these: Mask) -> bool:
+        return self._vote(these, ~these & ~self.column.values.missing) >= 0
+
+    def _ambiguous(self, texts: Texts, doubtful: Mask, choice: str, cure: str) -> RulesetError:
+        example = texts[int(doubtful.argmax())]
+        return RulesetError(f'column "{self.column.name}" is ambiguous: "{example}" could have {choice}; {cure}')
+
+
+_SET_DECIMAL = 'give the table csv: {decimal: "."} or csv: {decimal: ","}'
+_SET_DATES = "give the ruleset dates: DMY or dates: MDY, or declare the column's format"
+
+
+def _spread(some: Array, where: Mask, elsewhere: float | bool) -> Array:
+    spread = np.full(len(where), elsewhere, some.dtype)
+    spread[where] = some
+    return spread
+
+
+def spelling_traits(texts: Texts, duals: Mask) -> Array:
+    """The traits of duals whose numbers are already known."""
+    traits = np.zeros(len(texts), np.uint8)
+    spelled = parsing.parse_numbers(texts)
+    traits[duals] = spelled.shows[duals] & (DECIMALS | CODE)
+    if (rest := duals & (~spelled.found | ((spelled.shows & DECORATED) != 0))).any():
+        others = texts.filter(rest)
+        with_comma = parsing.parse_numbers(others, ",").shows & DECIMALS
+        as_date = parsing.parse_dates(others, parsing.ANY_DATE).shows & (DATE | TIME)
+        traits[rest] |= np.where(spelled.found[rest], 0, with_comma | as_date).astype(np.uint8)
+    return traits
