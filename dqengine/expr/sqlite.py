@@ -87,7 +87,7 @@ def complaint(sql: str) -> str | None:
     database = _database()
     with database.lock:
         try:
-            database.connection.execute(f"EXPLAIN SELECT 1 WHERE {sql}").fetchall()
+            database.connection.execute(f"SELECT 1 WHERE {sql} LIMIT 0").fetchall()
         except (apsw.Error, UnicodeError) as error:
             return str(error)
     return None

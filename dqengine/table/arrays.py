@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dqkernels import records
+
 Array: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
 Texts: TypeAlias = pa.LargeStringArray
@@ -89,10 +91,20 @@ def first_bits(bitmap: Array, most: int) -> Array:
     return (8 * places[byte] + bit)[:most]
 
 
-def grown(array: Array, used: int, needed: int) -> Array:
+def grown(array: Array, used: int, needed: int, growth: int = 1) -> Array:
     """An array of at least `needed` items that begins with the `used` ones."""
     if needed <= len(array):
         return array
-    larger = np.empty(2 * needed, array.dtype)  # pages cost nothing until they are touched
+    larger = np.empty(needed + min((growth - 1) * needed, max(needed, 1 << 28)), array.dtype)
     larger[:used] = array[:used]
     return larger
+
+
+def gather(by_value: Array, codes: Array) -> Array:
+    """by_value[codes], for codes that are known to be in range."""
+    if by_value.itemsize not in (1, 8):
+        return by_value.take(codes)
+    kernel, kind = (records.gather_bytes, np.uint8) if by_value.itemsize == 1 else (records.gather_words, np.int64)
+    out = np.empty(len(codes), by_value.dtype)
+    kernel(by_value.view(kind), codes, out.view(kind))
+    return out

@@ -14,6 +14,10 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 16  # a multiple of 8, so that blocks of a bitmap are whole bytes
 
+# Once glibc has seen a buffer of this size freed, it reuses smaller ones, such as a block's, instead of handing each
+# back to the system and faulting it in again. The buffer is never touched, so this costs nothing anywhere.
+np.empty(15 << 20, np.uint8)
+
 
 class Block:
     """A run of rows that one thread works on, and what has been worked out for them."""

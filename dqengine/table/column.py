@@ -79,13 +79,13 @@ class Column:
         return self.rows_with(values) > 0
 
     def read(self, block: Block) -> Array:
-        return block.remember(self.codes, lambda: self.codes.read(block))
+        return block.remember(id(self.codes), lambda: self.codes.read(block))
 
     def gather(self, by_value: Array, block: Block) -> Array:
         """Spread what is known of each value over the block's rows."""
         if self.is_plain:
             return by_value[block.start : block.stop]
-        return by_value.take(self.read(block), mode="clip")
+        return arrays.gather(by_value, self.read(block))
 
     def codes_at(self, rows: Iterable[int]) -> Array:
         return np.array([self.codes.read(Block(row, row + 1))[0] for row in rows], np.int64)

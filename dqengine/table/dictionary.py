@@ -4,10 +4,10 @@ import numpy as np
 
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Texts
-from dqkernels import hashing
+from dqkernels import hashing, spans
 
-_STEP = 1 << 16
-_TRIAL = 1 << 20  # how many texts a dictionary holds before we ask whether it pays
+_STEP = 1 << 15
+_TRIALS = [(1 << 17, 0.98), (1 << 21, 0.8)]  # a dictionary of this many texts does not pay if this share was new
 
 
 class Dictionary:
@@ -19,7 +19,7 @@ class Dictionary:
     def __init__(self, exact: bool = False) -> None:
         self.exact = exact
         self.count = self.seen = 0
-        self.slots = np.zeros(1, np.int64)
+        self.slots = np.zeros(4, np.int64)
         self.offsets = np.zeros(1, np.int64)
         self.heap = np.empty(0, np.uint8)
 
@@ -27,21 +27,31 @@ class Dictionary:
     def appending(self) -> bool:
         return not len(self.slots)
 
-    def add(self, data: Array, starts: Array, ends: Array, size: int) -> Array:
-        """The codes of spans of `data`, which hold at most `size` bytes in all."""
-        most, used = self.count + len(starts), int(self.offsets[self.count])
-        if not self.exact and self.count >= _TRIAL and self.count > 0.9 * self.seen:
+    def add(self, data: Array, views: Array) -> Array:
+        """The codes of views of `data`, given as [view, 2]."""
+        used, wanted = int(self.offsets[self.count]), 3 * self.count // 2 + len(views)
+        if not self.exact and any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS):
             self.slots = arrays.NO_INTS
-        elif not self.appending and len(self.slots) <= max(2 * self.count + len(starts), most):
-            larger = np.zeros(1 << (2 * self.count + len(starts)).bit_length(), np.int64)
+        elif not self.appending and len(self.slots) // 2 <= wanted:
+            larger = np.zeros(2 << wanted.bit_length(), np.int64)
             hashing.rehash(self.slots, larger)
             self.slots = larger
-        self.offsets = arrays.grown(self.offsets, self.count + 1, most + 1)
-        self.heap = arrays.grown(self.heap, used, used + size + 8)
-        codes = np.empty(len(starts), np.int64)
-        self.count = hashing.intern(data, starts, ends, self.slots, self.offsets, self.heap, self.count, codes)
-        self.seen += len(starts)
+        self.offsets = arrays.grown(self.offsets, self.count + 1, self.count + len(views) + 1, self.growth)
+        self.heap = arrays.grown(self.heap, used, used + len(data) + 16, self.growth)
+        codes = np.empty(len(views), np.int64)
+        self.count = hashing.intern(data, views.ravel(), self.slots, self.offsets, self.heap, self.count, codes)
+        self.seen += len(views)
         return codes
+
+    def add_spans(self, data: Array, starts: Array, ends: Array) -> Array:
+        views = np.empty((len(starts), 2), np.int64)
+        spans.to_views(data, starts, ends, views.ravel())
+        return self.add(data, views)
+
+    @property
+    def growth(self) -> int:
+        """Room that is never touched costs nothing, and a dictionary that takes every text will need it."""
+        return 8 if self.appending else 2
 
     def add_texts(self, texts: Texts) -> Array:
         """The codes of Arrow texts, whose nulls the caller deals with."""
@@ -49,7 +59,9 @@ class Dictionary:
         codes = np.empty(len(texts), np.int32)
         for start in range(0, len(texts), _STEP):
             edges = offsets[start : start + _STEP + 1]
-            codes[start : start + _STEP] = self.add(heap, edges[:-1], edges[1:], int(edges[-1] - edges[0]))
+            codes[start : start + _STEP] = self.add_spans(
+                heap[edges[0] : edges[-1]], edges[:-1] - edges[0], edges[1:] - edges[0]
+            )
         return codes
 
     def texts(self, then_null: bool = False) -> Texts:

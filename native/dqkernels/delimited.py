@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import bytes_equal_to, trailing_zeros, word
+from dqkernels.intrinsics import prefetch, shift_right, stops, trailing_zeros, word
 from dqkernels.jit import OutBytes, OutInts, helper, kernel
+from dqkernels.spans import view
 
 _QUOTE, _SPACE, _CR, _LF = 34, 32, 13, 10
 
@@ -16,11 +17,10 @@ FACTS = 5
 def _find(data: OutBytes, at: int, byte: int) -> int:
     """Where `byte` or a line break next occurs, or the end."""
     while at < len(data):
-        chunk = word(data, at)
-        hits = bytes_equal_to(chunk, byte) | bytes_equal_to(chunk, _LF) | bytes_equal_to(chunk, _CR)
-        if hits:
-            return at + (trailing_zeros(hits) >> 3)
-        at += 8
+        found = stops(data, at, byte)
+        if found:
+            return at + trailing_zeros(found)
+        at += 64
     return len(data)
 
 
@@ -36,17 +36,18 @@ def _undouble_quotes(data: OutBytes, at: int, end: int) -> int:
 
 @kernel
 def tokenise(
-    data: OutBytes, final: bool, delimiter: int, trim: bool, line: int, starts: OutInts, ends: OutInts, facts: OutInts
+    data: OutBytes, final: bool, delimiter: int, trim: bool, line: int, views: OutInts, facts: OutInts
 ) -> tuple[int, int, int, int]:
     """Split whole rows off `data`, which begins at `line`, until it or the outputs run out.
 
-    `starts` and `ends` are [column, row] and `facts` is [fact, row], all flattened. A cell that a row lacks is
+    `views` is [column, row, 2] and `facts` is [fact, row], both flattened. A cell that a row lacks is
     empty; cells past the last column are its REST. FILLED counts up to the last cell that holds anything.
     Doubled quotes are undone in place. Returns the rows and bytes read, the next line, and the line of a quote
     that is still open there, or 0. An open quote is an error only once `final` is set, or when it is negative.
     """
     size, room = len(data), len(facts) // FACTS
-    width, rows, done = len(starts) // room, 0, 0
+    width, rows, done = len(views) // (2 * room), 0, 0
+    base, ahead = -64, 0  # the stops among the 64 bytes from `base`
     while done < size and rows < room:
         at, cells, filled, breaks, doubled, rest = done, 0, 0, 0, False, 0
         while True:
@@ -81,15 +82,21 @@ def tokenise(
                 else:  # "Big" Joe: the quotes are part of the text
                     end, escapes = at, False
             else:
-                end = at = _find(data, at, delimiter)
+                found = shift_right(ahead, at - base) if at - base < 64 else 0
+                while not found and at < size:
+                    base = at = max(at, base + 64)
+                    found = ahead = stops(data, at, delimiter)
+                end = at = at + trailing_zeros(found) if found else size
             if trim:
                 while start < end and data[np.uint64(end - 1)] == _SPACE:
                     end -= 1
                 while start < end and data[np.uint64(start)] == _SPACE:
                     start += 1
             if cells < width:
-                place = np.uint64(cells * room + rows)
-                starts[place], ends[place] = start, -end if escapes else end
+                first, second = (-start, -end) if escapes else view(data, start, end - start)
+                place = 2 * (cells * room + rows)
+                views[np.uint64(place)], views[np.uint64(place + 1)] = first, second
+                prefetch(views, place + 24)  # there are more columns than the processor follows by itself
                 doubled |= escapes
             cells += 1
             if end > start or (quoted and filled == 0 and cells <= width):
@@ -100,13 +107,19 @@ def tokenise(
         if not final and at + 1 >= size:  # the row, or its CRLF, may go on in the next chunk
             break
         for column in range(cells, width):
-            starts[column * room + rows] = ends[column * room + rows] = 0
-        if doubled:
-            for place in range(rows, width * room, room):
-                if ends[place] < 0:
-                    ends[place] = _undouble_quotes(data, starts[place], -ends[place])
+            views[2 * (column * room + rows)] = views[2 * (column * room + rows) + 1] = 0
+        if doubled:  # only now that the row is whole, since a part of one is read again
+            for place in range(2 * rows, len(views), 2 * room):
+                if views[place] < 0 and views[place + 1] < 0:
+                    start = -views[place]
+                    views[place], views[place + 1] = view(
+                        data, start, _undouble_quotes(data, start, -views[place + 1]) - start
+                    )
         facts[LINE * room + rows], facts[CELLS * room + rows], facts[FILLED * room + rows] = line, cells, filled
         facts[REST_START * room + rows], facts[REST_END * room + rows] = rest if filled > width else at, at
+        if rows & 7 == 0:
+            for fact in range(FACTS):
+                prefetch(facts, fact * room + rows + 16)
         done = min(size, at + (2 if word(data, at) & 0xFFFF == _CR | _LF << 8 else 1))
         line += breaks + 1
         rows += 1

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import as_bits, prefetch, shift_right, wrapping_multiply
+from dqkernels.intrinsics import as_bits, prefetch, put_word, shift_right, wrapping_multiply
 from dqkernels.jit import Bytes, Floats, Ints, OutBytes, OutInt32s, OutInts, helper, kernel
-from dqkernels.spans import copy, head
+from dqkernels.spans import INLINE, copy, head
 
 _LOW = 0xFFFFFFFF
+_LONG = (INLINE + 1) << 24  # the tag of every long text
 _AHEAD = 16  # how far prefetching runs ahead of the probes
 
 
@@ -16,54 +17,83 @@ def _mix(value: int) -> int:
     return wrapping_multiply(value ^ shift_right(value, 29), 0x5851F42D4C957F2D)
 
 
+@helper
+def _place(key: int, tag: int) -> int:
+    return shift_right(_mix(key ^ (tag << 29)), 32)
+
+
+@helper
+def _likely_index(slots: OutInts, key: int, mask: int) -> int:
+    place = _place(key, _LONG) & mask
+    while slots[np.uint64(2 * place)] != key and slots[np.uint64(2 * place + 1)]:
+        place = (place + 1) & mask
+    return max((slots[np.uint64(2 * place + 1)] & _LOW) - 1, 0)
+
+
 @kernel
 def intern(
-    data: Bytes, starts: Ints, ends: Ints, slots: OutInts, offsets: OutInts, heap: OutBytes, count: int, codes: OutInts
+    data: Bytes, views: Ints, slots: OutInts, offsets: OutInts, heap: OutBytes, count: int, codes: OutInts
 ) -> int:
-    """Give each span its index in a dictionary of `count` texts, adding the new ones, and return the new count.
+    """Give each view its index in a dictionary of `count` texts, adding the new ones, and return the new count.
 
-    A slot is 32 bits of hash above index + 1. The dictionary needs room for every span, and `slots`, a power of
-    two, one to spare. With no slots, every span is added.
+    A slot is two words: a key, and a tag above index + 1. A short text's view is its key and tag; a long one's key
+    is its hash. The dictionary needs room for every view, and the slots, a power of two, one to spare. With no
+    slots, every view is added.
     """
-    spans, mask = len(codes), len(slots) - 1
-    if len(slots):
-        for i in range(spans):
-            at, left = starts[i], ends[i] - starts[i]
-            state = _mix(head(data, at, left) ^ (left << 58))
-            while left > 8:
-                at += 8
-                left -= 8
-                state = _mix(state ^ head(data, at, left))
-            codes[i] = shift_right(state, 32)
-    for i in range(spans):
-        start, length = starts[i], ends[i] - starts[i]
-        found = -1
-        if len(slots):
-            if mask > 1 << 17 and i + 2 * _AHEAD < spans:  # a lookup is three dependent cache misses
-                prefetch(slots, codes[i + 2 * _AHEAD] & mask)
-                prefetch(offsets, slots[codes[i + _AHEAD] & mask] & _LOW)
-                prefetch(heap, offsets[max((slots[codes[i + _AHEAD // 2] & mask] & _LOW) - 1, 0)])
-            digest = codes[i]
-            place = digest & mask
+    size, mask = len(codes), len(slots) // 2 - 1
+    # In a large dictionary each step of a lookup is a cache miss, so each runs a stage ahead of the next.
+    lead = 3 * _AHEAD if mask > 1 << 14 else 0
+    for ahead in range(size + lead):
+        if ahead < size and mask > 0:
+            key, tag = views[2 * ahead], views[2 * ahead + 1]
+            if tag < 0:
+                if ahead + _AHEAD < size:
+                    prefetch(data, views[2 * (ahead + _AHEAD)])
+                at, left, key, tag = key, -tag, tag, _LONG
+                while left > 0:
+                    key = _mix(key ^ head(data, at, left))
+                    at, left = at + 8, left - 8
+            codes[ahead] = key
+            if lead:
+                prefetch(slots, 2 * (_place(key, tag) & mask))
+                prefetch(slots, 2 * (_place(key, tag) & mask) + 4)
+        i = ahead - lead
+        if i < 0:
+            continue
+        start, tag = views[2 * i], views[2 * i + 1]
+        length, found = -tag if tag < 0 else tag >> 24, -1
+        if mask > 0:
+            if tag < 0:
+                tag = _LONG
+                if lead and i + 2 * _AHEAD < size:
+                    prefetch(offsets, _likely_index(slots, codes[i + 2 * _AHEAD], mask))
+                    soon = offsets[_likely_index(slots, codes[i + _AHEAD], mask)]
+                    prefetch(heap, soon)
+                    prefetch(heap, soon + length)
+            key = codes[i]
+            place = _place(key, tag) & mask
             while found < 0:
-                slot = slots[np.uint64(place)]
+                slot = slots[np.uint64(2 * place + 1)]
                 if slot == 0:
-                    slots[np.uint64(place)] = (digest << 32) | (count + 1)
+                    slots[np.uint64(2 * place)], slots[np.uint64(2 * place + 1)] = key, tag << 32 | count + 1
                     break
-                if shift_right(slot, 32) == digest:
-                    index = (slot & _LOW) - 1
-                    at = offsets[np.uint64(index)]
-                    if offsets[np.uint64(index + 1)] - at == length:
-                        done = 0
+                if slots[np.uint64(2 * place)] == key and slot >> 32 == tag:
+                    found = (slot & _LOW) - 1
+                    if tag == _LONG:
+                        at, done = offsets[found], 0
                         while done < length and (
                             head(heap, at + done, length - done) == head(data, start + done, length - done)
                         ):
                             done += 8
-                        if done >= length:
-                            found = index
+                        if done < length or offsets[found + 1] - at != length:
+                            found = -1
                 place = (place + 1) & mask
         if found < 0:
-            copy(data, start, length, heap, offsets[count])
+            if length > INLINE:
+                copy(data, start, length, heap, offsets[count])
+            else:
+                put_word(heap, offsets[count], start)
+                put_word(heap, offsets[count] + 8, tag)
             offsets[count + 1] = offsets[count] + length
             found = count
             count += 1
@@ -73,13 +103,13 @@ def intern(
 
 @kernel
 def rehash(slots: Ints, larger: OutInts) -> None:
-    mask = len(larger) - 1
-    for slot in slots:
-        if slot:
-            place = shift_right(slot, 32) & mask
-            while larger[place]:
+    mask = len(larger) // 2 - 1
+    for at in range(0, len(slots), 2):
+        if slots[at + 1]:
+            place = _place(slots[at], slots[at + 1] >> 32) & mask
+            while larger[2 * place + 1]:
                 place = (place + 1) & mask
-            larger[place] = slot
+            larger[2 * place], larger[2 * place + 1] = slots[at], slots[at + 1]
 
 
 @kernel

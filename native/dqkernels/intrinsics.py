@@ -38,30 +38,46 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
     return define
 
 
-def _within(builder: Any, data: Any, at: Any) -> tuple[Any, Any, Any]:
-    """The address of data[at], whether 8 bytes lie there, and else how many do."""
+def _within(builder: Any, data: Any, at: Any, size: int = 8) -> tuple[Any, Any, Any]:
+    """The address of data[at], whether `size` bytes lie there, and else how many do."""
     left = builder.sub(data.nitems, at)
-    whole = builder.icmp_signed(">=", left, _I64(8))
+    whole = builder.icmp_signed(">=", left, _I64(size))
     some = builder.select(builder.icmp_signed(">", left, _I64(0)), left, _I64(0))
     return builder.gep(data.data, [at]), whole, some
+
+
+def _load(builder: Any, data: Any, at: Any, kind: Any, size: int) -> Any:
+    address, whole, some = _within(builder, data, at, size)
+    spare = cgutils.alloca_once(builder, kind)
+    with builder.if_else(whole, likely=True) as (inside, edge):
+        with inside:
+            direct, direct_block = builder.load(builder.bitcast(address, kind.as_pointer()), align=1), builder.block
+        with edge:
+            builder.store(kind(None), spare)
+            cgutils.raw_memcpy(builder, spare, address, some, 1)
+            padded, padded_block = builder.load(spare), builder.block
+    value = builder.phi(kind)
+    value.add_incoming(direct, direct_block)
+    value.add_incoming(padded, padded_block)
+    return value
 
 
 @_operation(types.int64, None, types.int64)
 def word(builder: Any, data: Any, at: Any) -> Any:
     """The 8 bytes at data[at], unaligned. Bytes past the end read as zero."""
-    address, whole, some = _within(builder, data, at)
-    spare = cgutils.alloca_once(builder, _I64)
-    with builder.if_else(whole, likely=True) as (inside, edge):
-        with inside:
-            direct, direct_block = builder.load(builder.bitcast(address, _I64.as_pointer()), align=1), builder.block
-        with edge:
-            builder.store(_I64(0), spare)
-            cgutils.raw_memcpy(builder, spare, address, some, 1)
-            padded, padded_block = builder.load(spare), builder.block
-    value = builder.phi(_I64)
-    value.add_incoming(direct, direct_block)
-    value.add_incoming(padded, padded_block)
-    return value
+    return _load(builder, data, at, _I64, 8)
+
+
+@_operation(types.int64, None, types.int64, types.int64)
+def stops(builder: Any, data: Any, at: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes from data[at] that is `byte`, CR or LF."""
+    lanes = ir.VectorType(_I8, 64)
+    chunk = _load(builder, data, at, lanes, 64)
+    single = builder.insert_element(lanes(None), builder.trunc(byte, _I8), _I32(0))
+    found = builder.icmp_unsigned("==", chunk, builder.shuffle_vector(single, single, ir.VectorType(_I32, 64)(None)))
+    for line_break in (10, 13):
+        found = builder.or_(found, builder.icmp_unsigned("==", chunk, lanes([line_break] * 64)))
+    return builder.bitcast(found, _I64)
 
 
 @_operation(types.void, None, types.int64, types.int64)

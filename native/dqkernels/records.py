@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import put_word, trailing_zeros, word
+from dqkernels.intrinsics import prefetch, put_word, trailing_zeros, word
 from dqkernels.jit import Bytes, Ints, OutBytes, OutInt32s, OutInts, kernel
 from dqkernels.spans import copy, head
 
 MAX_WIDTH = 56  # what one word holds at any bit offset
+_AHEAD = 48  # how far prefetching runs ahead
 
 
 @kernel
@@ -57,5 +58,19 @@ def widen(records: Bytes, size: int, wider: OutBytes, wider_size: int) -> None:
 
 @kernel
 def tally(codes: Ints, counts: OutInt32s) -> None:
-    for code in codes:
-        counts[np.uint64(code)] += 1
+    for i in range(len(codes)):
+        prefetch(counts, codes[min(i + _AHEAD, len(codes) - 1)])
+        counts[np.uint64(codes[i])] += 1
+
+
+@kernel
+def gather_bytes(by_value: Bytes, codes: Ints, out: OutBytes) -> None:
+    for i in range(len(codes)):
+        out[i] = by_value[np.uint64(codes[i])]
+
+
+@kernel
+def gather_words(by_value: Ints, codes: Ints, out: OutInts) -> None:
+    for i in range(len(codes)):
+        prefetch(by_value, codes[min(i + _AHEAD, len(codes) - 1)])
+        out[i] = by_value[np.uint64(codes[i])]

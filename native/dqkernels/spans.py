@@ -1,7 +1,11 @@
 """Helpers on runs of bytes, a word at a time."""
 
 from dqkernels.intrinsics import put_word, word
-from dqkernels.jit import Bytes, OutBytes, helper
+from dqkernels.jit import Bytes, Ints, OutBytes, OutInts, helper, kernel
+
+# A view is a span in two words. Up to INLINE bytes it holds them, and their count in the top byte of 32 bits, so
+# that most cells are looked up without another visit to the text. A longer one is its start and minus its length.
+INLINE = 11
 
 
 @helper
@@ -17,3 +21,16 @@ def copy(source: Bytes, start: int, length: int, target: OutBytes, at: int) -> N
     while done < length:
         put_word(target, at + done, word(source, start + done))
         done += 8
+
+
+@helper
+def view(data: Bytes, start: int, length: int) -> tuple[int, int]:
+    if length > INLINE:
+        return start, -length
+    return head(data, start, length), head(data, start + 8, max(length - 8, 0)) | length << 24
+
+
+@kernel
+def to_views(data: Bytes, starts: Ints, ends: Ints, views: OutInts) -> None:
+    for i in range(len(starts)):
+        views[2 * i], views[2 * i + 1] = view(data, starts[i], ends[i] - starts[i])

@@ -95,7 +95,7 @@ def _top_rows(text: Chunked, delimiter: str, first_line: int) -> list[_Row]:
                             return rows
                         line, cells, filled = batch.facts[[LINE, CELLS, FILLED], i].tolist()
                         if filled or (rows and rows[-1].cells) or line == first_line:
-                            rows.append(_Row(line, batch.cells(i)[:filled], cells))
+                            rows.append(_Row(line, batch.cells(i), cells))
             except FileError:  # it may be the delimiter's fault; if not, loading the rows will meet it again
                 if not rows:
                     raise

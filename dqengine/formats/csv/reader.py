@@ -60,8 +60,7 @@ class _File:
             if len(layout.headings) == 1:  # an empty line is a missing value, but only if a value follows it
                 end = int(np.flatnonzero(filled).max(initial=-1)) + 1
                 if end and waiting:
-                    blank = np.zeros((len(rows.facts), waiting), np.int64)
-                    yield Rows(rows.data, blank[:1], blank[:1], blank)
+                    yield Rows.blank(waiting)
                 waiting = len(rows) - end + (0 if end else waiting)
                 yield rows.where(slice(end))
             else:
@@ -81,7 +80,7 @@ class _Encoder:
 
     def add(self, rows: Rows, position: int) -> None:
         before = self.dictionary.count
-        codes = self.dictionary.add(rows.data, rows.starts[position], rows.ends[position], len(rows.data))
+        codes = self.dictionary.add(rows.data, rows.views[position])
         if self.dictionary.appending:
             self.parts.append(Plain(len(rows), before))
         else:
@@ -122,7 +121,7 @@ class CsvSource(Source):
                     pending = [pool.submit(_encode, rows, share) for share in shares if share]
                     if len(odd := file.malformed(rows)):
                         lines, starts, ends = (rows.facts[fact, odd] for fact in (LINE, REST_START, REST_END))
-                        malformed.append((count + odd, lines, extras.add(rows.data, starts, ends, len(rows.data))))
+                        malformed.append((count + odd, lines, extras.add_spans(rows.data, starts, ends)))
                     count += len(rows)
                 _wait(pending)
         if malformed:
@@ -160,8 +159,7 @@ class CsvSource(Source):
 def _encode(rows: Rows, share: list[tuple[_Encoder, int | None]]) -> None:
     for encoder, position in share:
         if position is None:  # an unnamed column that only other files have
-            empty = np.zeros((1, len(rows)), np.int64)
-            encoder.add(Rows(rows.data, empty, empty, rows.facts), 0)
+            encoder.add(Rows.blank(len(rows)), 0)
         else:
             encoder.add(rows, position)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dqengine.formats.files import InputFile
+from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqkernels import delimited
 
@@ -18,24 +19,28 @@ _CELLS = 1 << 19
 @dataclass
 class Rows:
     data: Array
-    starts: Array  # [column, row]
-    ends: Array
+    views: Array  # [column, row, 2]
     facts: Array  # [fact, row]
+
+    @classmethod
+    def blank(cls, count: int) -> "Rows":
+        """Of one column."""
+        return cls(arrays.NO_BYTES, np.zeros((1, count, 2), np.int64), np.zeros((delimited.FACTS, count), np.int64))
 
     def __len__(self) -> int:
         return self.facts.shape[1]
 
     def where(self, keep: Array | slice) -> "Rows":
         if isinstance(keep, slice):
-            return Rows(self.data, self.starts[:, keep], self.ends[:, keep], self.facts[:, keep])
-        return Rows(self.data, *(array.compress(keep, axis=1) for array in (self.starts, self.ends, self.facts)))
+            return Rows(self.data, self.views[:, keep], self.facts[:, keep])
+        return Rows(self.data, self.views.compress(keep, axis=1), self.facts.compress(keep, axis=1))
 
     def cells(self, row: int) -> list[str]:
-        spans = zip(self.starts[:, row].tolist(), self.ends[:, row].tolist(), strict=True)
-        return [
-            self.data[start:end].tobytes().decode(errors="replace")
-            for start, end in itertools.islice(spans, self.facts[delimited.CELLS, row])
-        ]
+        def text(view: Array) -> bytes:
+            start, tag = view.tolist()
+            return self.data[start : start - tag].tobytes() if tag < 0 else view.tobytes()[: tag >> 24]
+
+        return [text(view).decode(errors="replace") for view in self.views[: self.facts[delimited.FILLED, row], row]]
 
 
 def split(
@@ -43,9 +48,9 @@ def split(
 ) -> Iterator[Rows]:
     """A batch stays valid until the one after the next is asked for, so that one can be encoded meanwhile."""
     room = max(_CELLS // (width + 2), 64) | 8  # an odd stride keeps the columns out of each other's cache lines
-    shapes = [(width, room), (width, room), (delimited.FACTS, room)]
+    shapes = [(width, room, 2), (delimited.FACTS, room)]
     spare = itertools.cycle([[np.empty(shape, np.int64) for shape in shapes] for _ in range(2)])
-    starts, ends, facts = next(spare)
+    views, facts = next(spare)
     data = np.empty(0, np.uint8)
     for chunk in itertools.chain(chunks, [None]):
         final = chunk is None
@@ -54,11 +59,11 @@ def split(
         while count == room:
             count, used, line, quote = delimited.tokenise(
                 data, final, ord(delimiter), trim, line,
-                starts.ravel(), ends.ravel(), facts.ravel(),
+                views.ravel(), facts.ravel(),
             )  # fmt: skip
             if count:
-                yield Rows(data[:used], starts, ends, facts).where(slice(count))
-                starts, ends, facts = next(spare)
+                yield Rows(data[:used], views, facts).where(slice(count))
+                views, facts = next(spare)
             data = data[used:]
             if quote < 0 or (quote and (final or len(data) > MAX_ROW_BYTES)):
                 raise file.error(f"line {abs(quote):,} opens a quote that never closes; close it, or double it")

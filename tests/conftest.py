@@ -1,0 +1,31 @@
+import pytest
+
+from dqengine.table import codes
+from support import as_source
+
+
+@pytest.fixture(params=["qvd", "csv", "arrow"])
+def source(request, tmp_path):
+    """Makes a source of each format from columns of Python values."""
+    names = iter(range(100))
+    return lambda **columns: as_source(request.param, columns, tmp_path / f"t{next(names)}")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Lets a few rows cross every kind of block and chunk boundary."""
+    monkeypatch.setattr(codes, "BLOCK_ROWS", 16)
+    monkeypatch.setattr("dqengine.formats.csv.text.CHUNK", 37)
+    monkeypatch.setattr("dqengine.formats.qvd.reader._CHUNK", 23)
+    monkeypatch.setattr("dqengine.table.dictionary._TRIALS", [(8, 0.8)])
+
+
+@pytest.fixture
+def cli(capsys):
+    from dqengine.cli import main
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
