@@ -123,13 +123,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
+class _WithoutPandas:
+    """pyarrow imports pandas wherever it is installed, which costs more than checking a small file."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def run() -> NoReturn:
     """`main`, with the settings that suit a process of our own and would not suit a caller's."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # pyarrow and numba import these wherever they are installed, which costs more than checking a small file.
-    sys.modules.update(dict.fromkeys(["pandas", "scipy"]))  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no linear algebra here, and its idle threads spin
     gc.set_threshold(200_000, 50, 50)  # imports make many objects and no garbage
     notices = logging.getLogger("dqkernels")

@@ -43,7 +43,35 @@ COLUMNS = {
     "t": ("TEXT", TEXTS), "u": ("TEXT", TEXTS),
 }  # fmt: skip
 ROWS = 48
-BINARY = ["+", "-", "*", "/", "%", "+", "-", "*", "/", "<", "<=", ">", ">=", "=", "==", "<>", "!=", "AND", "OR", "AND", "OR", "||", "&", "|", "<<", ">>", "IS"] + ["IS NOT", "IS DISTINCT FROM"]
+BINARY = [
+    "+",
+    "-",
+    "*",
+    "/",
+    "%",
+    "+",
+    "-",
+    "*",
+    "/",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "=",
+    "==",
+    "<>",
+    "!=",
+    "AND",
+    "OR",
+    "AND",
+    "OR",
+    "||",
+    "&",
+    "|",
+    "<<",
+    ">>",
+    "IS",
+] + ["IS NOT", "IS DISTINCT FROM"]
 TYPES = ["INTEGER", "REAL", "TEXT", "NUMERIC", "BLOB", "VARCHAR(5)", "DECIMAL(10, 2)", "FLOATING POINT", "DATE"]
 FUNCTIONS = {
     "abs": [1], "round": [1, 2], "coalesce": [2, 3], "ifnull": [2], "nullif": [2], "iif": [2, 3, 5], "min": [2, 3],
@@ -65,15 +93,11 @@ def make_table(rng):
         long = [isinstance(value, int) and abs(value) >= 10**14 for value in held]
         values = Held(
             np.array([value if isinstance(value, int | float) else np.nan for value in held], float),
-            pa.array(
-                [str(v) if is_long or isinstance(v, str) else None for v, is_long in zip(held, long, strict=True)],
-                arrays.TEXT,
-            ),
+            pa.array([connection.execute("SELECT CAST(? AS TEXT)", [value]).get for value in held], arrays.TEXT),
             np.array(long) * np.uint8(LONG),
         )
         declared = {"INTEGER": "integer", "REAL": "number", "TEXT": "text"}[kind]
         columns[name] = Column(name, values, Listed(np.array(picks)) if encoded else Plain(ROWS), declared=declared)
-        columns[name].arrow = pa.nulls(0) if name == "r" else None
     connection.execute(f"CREATE TABLE data({', '.join(f'{name} {kind}' for name, (kind, _) in COLUMNS.items())})")
     connection.executemany("INSERT INTO data VALUES (?, ?, ?, ?, ?, ?)", zip(*rows, strict=True))
     return connection, Scope(columns, Clock.at(zone="UTC"))
@@ -89,7 +113,7 @@ def generate(rng, depth):
 
     if depth <= 0:
         if rng.random() < 0.65:
-            return rng.choice("ijrtuijrtu") if rng.random() < 0.9 else "+s"
+            return rng.choice(list(COLUMNS))
         value = rng.choice([*INTEGERS, *REALS, *TEXTS[:24]])
         return rng.choice(
             [repr(value)] * 8 + ["NULL", rng.choice(["TRUE", "FALSE", "x'41'", "x'ff'", "0x10", "1e999"])]
@@ -101,7 +125,6 @@ def generate(rng, depth):
         *[lambda: f"{name}({several(rng.choice(FUNCTIONS[name]))})"] * 4,
         lambda: f"{text_name}({several(TEXT_FUNCTIONS[text_name])})",
         lambda: f"{rng.choice(['- ', '+', '~', 'NOT '])}{sub()}",
-        lambda: f"s {rng.choice(['+', '/', '<', '=', '>='])} {sub()}",
         lambda: f"CAST({sub()} AS {rng.choice(TYPES)})",
         lambda: f"{sub()} {rng.choice(['ISNULL', 'NOTNULL', 'NOT NULL', 'IS NULL', 'IS TRUE', 'IS NOT FALSE'])}",
         lambda: f"{sub()} {maybe_not}IN ({several(rng.randint(0, 4))})",
@@ -110,7 +133,7 @@ def generate(rng, depth):
         lambda: f"{sub()} COLLATE {rng.choice(['NOCASE', 'RTRIM', 'BINARY'])}",
         lambda: f"CASE WHEN {sub()} THEN {sub()} {rng.choice(['', f'ELSE {sub()}', f'WHEN {sub()} THEN {sub()}'])} END",
         lambda: f"CASE {sub()} WHEN {sub()} THEN {sub()} ELSE {sub()} END",
-        lambda: f"({several(2)}) {rng.choice(['=', '<>', '<', '>=', 'IS'])} ({several(2)})",
+        lambda: f"(({several(2)}) {rng.choice(['=', '<>', '<', '>=', 'IS'])} ({several(2)}))",
         lambda: f"round({sub()}, {rng.randint(-1, 4)})",
         lambda: f"julianday(t) - julianday(date(u, '+{rng.randint(0, 40)} days'))",
     ]

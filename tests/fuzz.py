@@ -4,18 +4,14 @@ usage: fuzz.py QVDS CELLS EXPRESSIONS KILLS [SEED]      how many of each
 Anything but a result or one of our own errors ends it with a traceback.
 """
 
-import os
-import tempfile
-
-# Checked kernels must not share a cache with the real ones.
-os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": os.path.abspath(f"{__file__}/../../build/fuzz")}  # noqa: PTH100
-
 import contextlib
 import datetime as dt
 import faulthandler
+import os
 import random
 import re
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -138,13 +134,15 @@ def fuzz_expressions(rng, count, folder):
 
 
 def main(qvds, cell_files, expressions, kill_count, seed=0):
+    os.environ["NUMBA_BOUNDSCHECK"] = "1"
     if sys.platform == "linux":
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    dqengine.evaluate("1")  # compiles the kernels outside the time cap
     jobs = {fuzz_qvds: qvds, fuzz_cells: cell_files, fuzz_expressions: expressions, kills.kill_runs: kill_count}
     for job, count in jobs.items():
+        if job is kills.kill_runs:
+            del os.environ["NUMBA_BOUNDSCHECK"]
         with tempfile.TemporaryDirectory() as folder:
             if count:
                 print(job.__name__, dict(job(random.Random(seed), count, Path(folder))), flush=True)

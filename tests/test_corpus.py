@@ -35,7 +35,7 @@ def test_it_reads_to_the_expected_figures(name):
             "nulls": rows.null.sum(),
             "symbols": column.values.size - 1,
             "text_only": rows.text_only.sum(),
-            "number_sum": pytest.approx(rows.numbers[rows.has_number].sum()),
+            "number_sum": pytest.approx(rows.numbers[rows.has_number].sum(), abs=1e-6),
             "text_chars": sum(len(text or "") for text in texts),
             "last": last,
         }

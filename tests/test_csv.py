@@ -99,6 +99,13 @@ def test_one_column(tmp_path, small_blocks):
     assert read(tmp_path, "x\n1\n" + "\n" * 90 + "2\n\n\n") == {"x": [1, *[None] * 90, 2]}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", range(4))
+def test_the_encoding_is_found_wherever_its_sample_ends(tmp_path, encoding, shift):
+    cell = "é" + "a" * shift + "🙂" * 40_000
+    assert read(tmp_path, f"x\n{cell}\n".encode(encoding)) == {"x": [cell]}
+
+
 def test_a_late_accent(tmp_path, monkeypatch):
     monkeypatch.setattr("dqengine.formats.csv.text.CHUNK", 1 << 12)
     start = b"n,city\n" + b"1,Bern\n" * 20_000
@@ -285,6 +292,9 @@ def test_excel(tmp_path):
     workbook.save(tmp_path / "t.xlsx")
     found = validate(tmp_path / "t.xlsx", {}, sheet="Data").flagged().drop_columns("DQ_HasAnyIssue")
     assert found.to_pydict() == EXPECTED | {"day": [D(2026, 4, 3)] * 3}
+    sheet.append([4, "x", "#DIV/0!"])
+    workbook.save(tmp_path / "t.xlsx")
+    assert validate(tmp_path / "t.xlsx", {}, sheet="Data").flagged()["amount"][3].as_py() == "#DIV/0!"
     with pytest.raises(FileError, match='did you mean "Data"'):
         validate(tmp_path / "t.xlsx", {}, sheet="data1")
     with pytest.raises(FileError, match="not a workbook"):

@@ -1,8 +1,10 @@
 import datetime as dt
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
 
+import dqengine
 from support import file_with, flags, validate, write_qvd
 
 D, T = dt.date, dt.datetime
@@ -130,3 +132,11 @@ def test_digits_stored_as_text_in_a_qvd_are_not_a_number(tmp_path):
     path = write_qvd(tmp_path / "t.qvd", x=["12", 12])
     assert flags(path, {"type": "x", "is": "number"}) == [1, 0]
     assert flags(path, {"type": "x", "is": "number"}, columns={"x": "number"}) == [0, 0]
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"])
+def test_zoned_times_agree_with_zoneinfo(zone, tmp_path):
+    moments = [T(2025, 1, 1, tzinfo=dt.UTC) + dt.timedelta(minutes=20 * n) for n in range(27_000)]
+    dqengine.write_qvd(pa.table({"at": [*moments, T(1, 1, 5, tzinfo=dt.UTC)]}), tmp_path / "t.qvd", timezone=zone)
+    local = [moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for moment in moments]
+    assert dqengine.read_qvd(tmp_path / "t.qvd")["at"].to_pylist()[:-1] == local

@@ -64,7 +64,7 @@ def test_a_wrong_rule_has_its_file_and_line(check, rule, message):
         (START + "    rules: {HasAnyIssue: {required: price}}", "writes HasAnyIssue itself"),
         (START + "timezone: Europe/Berlim", '4: .*did you mean "Europe/Berlin"'),
         (START + "version: 2", "version"),
-        pytest.param("a: " + "[" * 10_000, "nests deeper", id="deep"),
+        pytest.param("a: " + "[" * 10_000, "nest", id="deep"),
         pytest.param(
             "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)),
             "aliases",

@@ -23,7 +23,7 @@ from dqengine.table.reading import Need
 from dqengine.table.values import DATE, Values
 from dqkernels import hashing
 
-Test = Callable[[Any, Any], Any]
+Test = Callable[[Any, Any], Mask]
 _TESTS: dict[str, Test] = {"min": operator.ge, "above": operator.gt, "max": operator.le, "below": operator.lt}
 _WORDS = {"min": "at least", "above": "above", "max": "at most", "below": "below"}
 
@@ -168,7 +168,7 @@ class Total(Rule):
             codes = [column.read(block)[rows] for column in columns] if len(rows) else []
             if codes:
                 missing = np.logical_or.reduce([c.values.missing[at] for c, at in zip(columns, codes, strict=True)])
-                fails = self._differs(gap[rows], sum(np.abs(a[rows]) for a in amounts), columns, codes)
+                fails = self._differs(gap[rows], np.sum([np.abs(a[rows]) for a in amounts], axis=0), columns, codes)
                 result[rows] = self.verdicts(fails, missing)
             return Verdicts(result)
 

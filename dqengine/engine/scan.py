@@ -87,7 +87,7 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check]) -> None:
                     raise
             failed = verdicts == FAIL
             block.of(check.failed)[:] = arrays.pack(failed)
-            skipped.append(np.count_nonzero(verdicts) - np.count_nonzero(failed))
+            skipped.append(int(np.count_nonzero(verdicts) - np.count_nonzero(failed)))
             if marks is not None:
                 for kind, bits in hazard_bitmaps(marks, check.rule.allow).items():
                     block.of(check.hazards.setdefault(kind, empty_bitmap(rows)))[:] = bits
@@ -96,7 +96,7 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check]) -> None:
     blocks = Blocks(rows)
     for skipped in progress.track(parallel.ordered(scan_block, blocks), f"Checking {table}", len(blocks)):
         for check, count in zip(checks, skipped, strict=True):
-            check.skipped += int(count)
+            check.skipped += count
 
 
 def hazard_bitmaps(marks: Array, allowed: Sequence[str]) -> dict[str, Array]:

@@ -146,8 +146,7 @@ def collation_key(collation: str, a: Vector) -> Vector:
 
 def _order(a: Vector, b: Vector) -> Array:
     order = np.empty(len(a), np.uint8)
-    left, right = ((arrays.NO_INTS, arrays.NO_BYTES) if v.pool is None else arrays.buffers(v.pool) for v in (a, b))
-    kernels.compare(a.kinds, a.bits, *left, b.kinds, b.bits, *right, order)
+    kernels.compare(a.kinds, a.bits, *a.buffers, b.kinds, b.bits, *b.buffers, order)
     return order
 
 

@@ -125,9 +125,7 @@ def run(sql: str, inputs: Sequence[Vector], size: int, now: clock.Clock | None =
 
 
 def _lengths(vector: Vector) -> Array:
-    if vector.pool is None:
-        return arrays.NO_INTS
-    offsets, indices = arrays.buffers(vector.pool)[0], vector.bits[vector.pooled]
+    offsets, indices = vector.buffers[0], vector.bits[vector.pooled]
     return offsets[indices + 1] - offsets[indices]
 
 

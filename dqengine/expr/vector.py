@@ -91,7 +91,11 @@ class Vector:
     def hazard_bits(self) -> Array:
         return np.zeros(len(self), np.uint8) if self.hazards is None else self.hazards
 
-    def texts(self, where: Mask) -> Texts:
+    @property
+    def buffers(self) -> tuple[Array, Array]:
+        return (arrays.NO_INTS, arrays.NO_BYTES) if self.pool is None else arrays.buffers(self.pool)
+
+    def texts(self, where: Array) -> Texts:
         """The bytes of pooled cells. They need not be UTF-8."""
         return pa.nulls(0, arrays.TEXT) if self.pool is None else self.pool.take(self.bits[where]).view(arrays.TEXT)
 

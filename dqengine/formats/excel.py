@@ -25,7 +25,8 @@ class Sheet:
                 if name is not None and name not in workbook.sheet_names:
                     raise file.error(unknown("sheet", name, workbook.sheet_names))
                 self.name = name or workbook.sheet_names[0]
-                rows = workbook.get_sheet_by_name(self.name).to_python(skip_empty_area=False)
+                sheet = workbook.get_sheet_by_name(self.name, load_merged_cells=False)
+                rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             except CalamineError as error:
                 raise file.error(f"is not a workbook, or is damaged or protected: {error}") from None
         text = io.StringIO()
@@ -38,10 +39,6 @@ class Sheet:
 
 def _spelled(cell: object) -> object:
     """Excel has only doubles, and shows 15 digits of them."""
-    return (
-        f"{cell:.0f}"
-        if isinstance(cell, float) and cell.is_integer()
-        else f"{cell:.15g}"
-        if isinstance(cell, float)
-        else cell
-    )
+    if not isinstance(cell, float):
+        return cell
+    return f"{cell:.0f}" if cell.is_integer() else f"{cell:.15g}"

@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dqengine import parallel, progress
 from dqengine.formats.frames import FrameSource
@@ -37,8 +38,9 @@ def typed_values(column: Column) -> pa.Array:
         if kind in ("TIME", "INTERVAL"):
             micros = pa.array(clock.to_micros(filled) - clock.to_micros(np.zeros(1)), mask=absent)
             return micros.view(pa.time64("us") if kind == "TIME" and low >= 0 and high < 1 else pa.duration("us"))
-    if not numeric and values.shows(CODE).any():  # 05021 is not 5021
-        return values.spellings
+    codes = values.shows(CODE)
+    if not numeric and codes.any() and pc.any(pc.starts_with(values.texts.filter(codes), "0")).as_py():
+        return values.spellings  # 05021 is not 5021
     if column.is_integer():
         integers = np.zeros(values.size, np.int64)
         integers[~absent], fits = values.integers(~absent)

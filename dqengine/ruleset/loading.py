@@ -85,7 +85,7 @@ def _keys_at(data: Any, place: Place) -> list[str]:
     """The keys that the model at `place` takes."""
     annotation: Any = Ruleset
     for part in place:
-        data, kind = data[part] if isinstance(data, Mapping | list) else None, _container(annotation)
+        data, kind = data[part], _container(annotation)
         fields = _fields(kind) if isinstance(kind, type) else {}
         annotation = fields[str(part)].annotation if fields else typing.get_args(kind)[-1]
         if _container(annotation) is Rule:

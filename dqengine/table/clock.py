@@ -1,19 +1,18 @@
 """Qlik day numbers, and the time zone that they are in."""
 
+import bisect
 import datetime as dt
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dqengine.table.arrays import Array, Mask
 
 MICROS_A_DAY = 86_400_000_000
 UNIX_EPOCH = 25569
 FIRST_DAY, LAST_DAY = -693593, 2958465  # 0001-01-01 and 9999-12-31
-_HOUR = 3_600_000_000
+_WEEK = 7 * MICROS_A_DAY
 
 
 def is_day(numbers: Array) -> Mask:
@@ -43,14 +42,30 @@ def day_number(moment: dt.datetime) -> float:
 
 def local_days(utc_micros: Array, zone: str) -> Array:
     """Day numbers on the zone's wall clock."""
-
-    def wall(micros: Array) -> Array:
-        return pc.local_timestamp(pa.array(micros).view(pa.timestamp("us", zone))).view(pa.int64()).to_numpy()
-
-    micros = wall(utc_micros)
-    days = to_days(micros)
+    moments, offsets = _offsets(np.unique(utc_micros // _WEEK), ZoneInfo(zone))
+    period = np.searchsorted(moments, utc_micros, "right") - 1
+    days = to_days(utc_micros + offsets[period])
     # When the clocks go back an hour is shown twice. One step of the double keeps its two passes distinct keys.
-    return np.where(wall(utc_micros - _HOUR) == micros, np.nextafter(days, np.inf), days)
+    set_back = -np.diff(offsets, prepend=offsets[:1])
+    return np.where(utc_micros - moments[period] < set_back[period], np.nextafter(days, np.inf), days)
+
+
+def _offsets(weeks: Array, zone: ZoneInfo) -> tuple[Array, Array]:
+    """From when each UTC offset holds, within these weeks. Arrow cannot say: on older Windows it knows no zones."""
+
+    def offset(second: int) -> int:
+        within_calendar = min(max(second, -62_135_000_000), 253_402_000_000)
+        moment = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(seconds=within_calendar)
+        return int((moment.astimezone(zone).utcoffset() or dt.timedelta()).total_seconds())
+
+    changes = []
+    for week in np.union1d(weeks - 1, weeks).tolist():
+        seconds = range(week * _WEEK // 10**6, (week + 1) * _WEEK // 10**6 + 1)
+        changes.append((seconds[0], first := offset(seconds[0])))
+        if (last := offset(seconds[-1])) != first:
+            changes.append((seconds[bisect.bisect_left(seconds, True, key=lambda s: offset(s) == last)], last))
+    moments, offsets = np.array(changes, np.int64).reshape(-1, 2).T * 10**6
+    return moments, offsets
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dqkernels.jit import Bytes, Ints, OutBytes, OutInts, helper, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
 from dqkernels.spans import head
 
 # What a spelling shows. The first two are also traits of a value.

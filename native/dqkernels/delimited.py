@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqkernels.intrinsics import prefetch, shift_right, stops, trailing_zeros, word
-from dqkernels.jit import OutBytes, OutInts, helper, kernel
+from dqkernels.kernel import OutBytes, OutInts, helper, kernel
 from dqkernels.spans import view
 
 _QUOTE, _SPACE, _CR, _LF = 34, 32, 13, 10

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqkernels.intrinsics import as_bits, prefetch, put_word, shift_right, wrapping_multiply
-from dqkernels.jit import Bytes, Floats, Ints, OutBytes, OutInt32s, OutInts, helper, kernel
+from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutInt32s, OutInts, helper, kernel
 from dqkernels.spans import INLINE, copy, head
 
 _LOW = 0xFFFFFFFF

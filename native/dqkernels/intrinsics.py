@@ -1,160 +1,56 @@
-"""Machine operations that numba does not offer.
+# mypy: disable-error-code=empty-body
+"""Machine operations that numba does not offer. Only kernels can call them: their code is in `lowering`."""
 
-numba's cache does not notice a change here: delete this package's __pycache__ after one.
-"""
-
-from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+from numpy.typing import NDArray
 
 
-def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Turn `emit(builder, *values)` into an intrinsic. A parameter given as None is an array of any type."""
-
-    def define(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            unpacked = [
-                context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
-                for kind, value in zip(signature.args, values, strict=True)
-            ]
-            return emit(builder, *unpacked) or context.get_dummy_value()
-
-        def typed(*given: Any) -> Any:
-            return result(*(wanted or kind for wanted, kind in zip(parameters, given, strict=True))), generate
-
-        by_arity = {
-            1: lambda _, a: typed(a),
-            2: lambda _, a, b: typed(a, b),
-            3: lambda _, a, b, c: typed(a, b, c),
-        }
-        return intrinsic(by_arity[len(parameters)])
-
-    return define
-
-
-def _within(builder: Any, data: Any, at: Any, size: int = 8) -> tuple[Any, Any, Any]:
-    """The address of data[at], whether `size` bytes lie there, and else how many do."""
-    left = builder.sub(data.nitems, at)
-    whole = builder.icmp_signed(">=", left, _I64(size))
-    some = builder.select(builder.icmp_signed(">", left, _I64(0)), left, _I64(0))
-    return builder.gep(data.data, [at]), whole, some
-
-
-def _load(builder: Any, data: Any, at: Any, kind: Any, size: int) -> Any:
-    address, whole, some = _within(builder, data, at, size)
-    spare = cgutils.alloca_once(builder, kind)
-    with builder.if_else(whole, likely=True) as (inside, edge):
-        with inside:
-            direct, direct_block = builder.load(builder.bitcast(address, kind.as_pointer()), align=1), builder.block
-        with edge:
-            builder.store(kind(None), spare)
-            cgutils.raw_memcpy(builder, spare, address, some, 1)
-            padded, padded_block = builder.load(spare), builder.block
-    value = builder.phi(kind)
-    value.add_incoming(direct, direct_block)
-    value.add_incoming(padded, padded_block)
-    return value
-
-
-@_operation(types.int64, None, types.int64)
-def word(builder: Any, data: Any, at: Any) -> Any:
+def word(data: NDArray[Any], at: int) -> int:
     """The 8 bytes at data[at], unaligned. Bytes past the end read as zero."""
-    return _load(builder, data, at, _I64, 8)
 
 
-@_operation(types.int64, None, types.int64, types.int64)
-def stops(builder: Any, data: Any, at: Any, byte: Any) -> Any:
-    """A bit for each of the 64 bytes from data[at] that is `byte`, CR or LF."""
-    lanes = ir.VectorType(_I8, 64)
-    chunk = _load(builder, data, at, lanes, 64)
-    single = builder.insert_element(lanes(None), builder.trunc(byte, _I8), _I32(0))
-    found = builder.icmp_unsigned("==", chunk, builder.shuffle_vector(single, single, ir.VectorType(_I32, 64)(None)))
-    for line_break in (10, 13):
-        found = builder.or_(found, builder.icmp_unsigned("==", chunk, lanes([line_break] * 64)))
-    return builder.bitcast(found, _I64)
-
-
-@_operation(types.void, None, types.int64, types.int64)
-def put_word(builder: Any, data: Any, at: Any, value: Any) -> None:
+def put_word(data: NDArray[Any], at: int, value: int) -> None:
     """Store 8 bytes at data[at], unaligned. Bytes past the end are dropped."""
-    address, whole, some = _within(builder, data, at)
-    spare = cgutils.alloca_once(builder, _I64)
-    with builder.if_else(whole, likely=True) as (inside, edge):
-        with inside:
-            builder.store(value, builder.bitcast(address, _I64.as_pointer()), align=1)
-        with edge:
-            builder.store(value, spare)
-            cgutils.raw_memcpy(builder, address, spare, some, 1)
 
 
-@_operation(types.void, None, types.int64)
-def prefetch(builder: Any, array: Any, at: Any) -> None:
-    address = builder.bitcast(builder.gep(array.data, [at]), _I8.as_pointer())
-    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+def stops(data: NDArray[Any], at: int, byte: int) -> int:
+    """A bit for each of the 64 bytes from data[at] that is `byte`, CR or LF."""
 
 
-@_operation(types.int64, types.int64)
-def trailing_zeros(builder: Any, value: Any) -> Any:
-    return builder.cttz(value, ir.IntType(1)(0))
-
-
-@_operation(types.int64, types.int64, types.int64)
-def shift_right(builder: Any, value: Any, bits: Any) -> Any:
-    """A logical shift, without the mix of signed and unsigned that numba would turn into a float."""
-    return builder.lshr(value, bits)
-
-
-@_operation(types.int64, types.int64, types.int64)
-def wrapping_multiply(builder: Any, a: Any, b: Any) -> Any:
-    """numba's own signed product is undefined when it overflows."""
-    return builder.mul(a, b)
-
-
-@_operation(types.int64, types.int64, types.int64)
-def truncated_quotient(builder: Any, a: Any, b: Any) -> Any:
-    return builder.sdiv(a, b)
-
-
-@_operation(types.float64, types.int64)
-def as_float(builder: Any, bits: Any) -> Any:
-    return builder.bitcast(bits, ir.DoubleType())
-
-
-@_operation(types.int64, types.float64)
-def as_bits(builder: Any, number: Any) -> Any:
-    return builder.bitcast(number, _I64)
-
-
-_CHECKED = types.Tuple((types.int64, types.boolean))
-
-
-@_operation(_CHECKED, types.int64, types.int64)
-def checked_add(builder: Any, a: Any, b: Any) -> Any:
-    return builder.sadd_with_overflow(a, b)
-
-
-@_operation(_CHECKED, types.int64, types.int64)
-def checked_subtract(builder: Any, a: Any, b: Any) -> Any:
-    return builder.ssub_with_overflow(a, b)
-
-
-@_operation(_CHECKED, types.int64, types.int64)
-def checked_multiply(builder: Any, a: Any, b: Any) -> Any:
-    return builder.smul_with_overflow(a, b)
-
-
-@_operation(types.int64, types.int64, types.int64)
-def bytes_equal_to(builder: Any, value: Any, byte: Any) -> Any:
+def bytes_equal_to(value: int, byte: int) -> int:
     """A word with 0xFF wherever `value` holds `byte`."""
-    lanes = ir.VectorType(_I8, 8)
-    repeated = builder.mul(byte, _I64(0x0101010101010101))
-    equal = builder.icmp_unsigned("==", builder.bitcast(value, lanes), builder.bitcast(repeated, lanes))
-    return builder.bitcast(builder.sext(equal, lanes), _I64)
+
+
+def prefetch(array: NDArray[Any], at: int) -> None:
+    """Ask for array[at] to be cached. Any index is safe."""
+
+
+def trailing_zeros(value: int) -> int: ...
+
+
+def shift_right(value: int, bits: int) -> int:
+    """A logical shift, without the mix of signed and unsigned that numba would turn into a float."""
+
+
+def wrapping_multiply(a: int, b: int) -> int:
+    """numba's own signed product is undefined when it overflows."""
+
+
+def truncated_quotient(a: int, b: int) -> int: ...
+
+
+def as_float(bits: int) -> float: ...
+
+
+def as_bits(number: float) -> int: ...
+
+
+def checked_add(a: int, b: int) -> tuple[int, bool]:
+    """The result, and whether it overflowed."""
+
+
+def checked_subtract(a: int, b: int) -> tuple[int, bool]: ...
+
+
+def checked_multiply(a: int, b: int) -> tuple[int, bool]: ...

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dqkernels.jit import Bytes, Ints, OutBytes, OutFloats, helper, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutFloats, helper, kernel
 from dqkernels.spans import head
 
 # What a spelling shows. The first three are also traits of a value.
@@ -59,7 +59,7 @@ def _parse(data: Bytes, at: int, end: int, decimal: int) -> tuple[float, int]:
         if after:
             break
 
-        first, run, group = at, 0, 0
+        first, run, group, lead = at, 0, 0, 0
         while at < end:
             byte = data[np.uint64(at)]
             if 48 <= byte <= 57:
@@ -81,14 +81,14 @@ def _parse(data: Bytes, at: int, end: int, decimal: int) -> tuple[float, int]:
                 separates = kind == _SPACE or byte == _POINT + _COMMA - decimal or byte == _APOSTROPHE
                 if not separates or not _digit(data, at + length, end):
                     break
-                if run > 3 or (group and (run < 3 or group != byte)):
+                if group and (run != 3 or group != byte):
                     return np.nan, 0
                 shows |= DECORATED | (SEPARATED if byte == _POINT + _COMMA - decimal else 0)
-                run, group = 0, byte
+                run, group, lead = 0, byte, lead if group else run
                 at += length
-        if at == first or (group and not shows & DECIMALS and (run != 3 or data[first] == 48)):
+        if at == first or (group and not shows & DECIMALS and (run != 3 or lead > 3 or data[first] == 48)):
             return np.nan, 0
-        if data[first] == 48 and _digit(data, first + 1, end):
+        if data[first] == 48 and _digit(data, first + 1, end) and not shows & DECORATED:
             shows |= CODE
 
         if at < end and data[at] | 32 == 101:  # e or E

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqkernels.intrinsics import prefetch, put_word, trailing_zeros, word
-from dqkernels.jit import Bytes, Ints, OutBytes, OutInt32s, OutInts, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutInt32s, OutInts, kernel
 from dqkernels.spans import copy, head
 
 MAX_WIDTH = 56  # what one word holds at any bit offset

@@ -1,7 +1,7 @@
 """Helpers on runs of bytes, a word at a time."""
 
 from dqkernels.intrinsics import put_word, word
-from dqkernels.jit import Bytes, Ints, OutBytes, OutInts, helper, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
 
 # A view is a span in two words. Up to INLINE bytes it holds them, and their count in the top byte of 32 bits, so
 # that most cells are looked up without another visit to the text. A longer one is its start and minus its length.

@@ -14,7 +14,7 @@ from dqkernels.intrinsics import (
     trailing_zeros,
     truncated_quotient,
 )
-from dqkernels.jit import Bytes, Ints, OutBytes, OutInts, helper, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
 from dqkernels.spans import head
 
 NULL, INTEGER, REAL, TEXT, BLOB = range(5)

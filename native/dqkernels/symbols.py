@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqkernels.intrinsics import as_bits, as_float, bytes_equal_to, put_word, trailing_zeros, word
-from dqkernels.jit import Bytes, Floats, Ints, OutBytes, OutFloats, OutInts, kernel
+from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutFloats, OutInts, kernel
 from dqkernels.spans import copy
 
 # The bits of a symbol's first byte.

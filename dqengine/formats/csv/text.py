@@ -15,6 +15,7 @@ CHUNK = 1 << 22
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the strictest first
 _SAMPLE = 1 << 16
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 
 class Text:
@@ -48,12 +49,10 @@ class Text:
     def _detect(self, chunk: bytes, offset: int) -> str:
         import charset_normalizer
 
-        data = np.frombuffer(chunk, np.uint8)
-        start = int((data >= 128).argmax())
+        start = int((np.frombuffer(chunk, np.uint8) >= 128).argmax())
         sample = chunk[start : start + _SAMPLE]
-        if len(sample) == _SAMPLE:  # end it between two characters, which a pair of ASCII bytes marks in all three
-            plain = np.flatnonzero((data[start : start + _SAMPLE].view(np.uint16) & 0x8080) == 0)
-            sample = sample[: 2 * plain[-1] + 2] if len(plain) else chunk[start:]
+        if len(sample) == _SAMPLE:  # half a character at its end would rule out the true encoding
+            sample = sample[:4] if min(sample[:2]) >= 0xFE else sample[:-4] + sample[-4:].rstrip(_CONTINUATIONS)[:-1]
         fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
         if not fits:
             raise self._undecodable(offset + start, "UTF-8, UTF-16 or Windows-1252")

@@ -9,7 +9,6 @@ from dqengine.errors import FileError
 from dqengine.formats.qvd import fields, header
 from dqengine.formats.qvd.fields import Planned
 from dqengine.formats.qvd.reader import QvdFile
-from dqengine.table.arrays import Array
 from dqengine.table.codes import Bits, Block, Blocks
 from dqengine.table.column import Table, count_rows
 from dqkernels import records
@@ -33,12 +32,12 @@ def write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
         header.write(header.Header(name, described, size, table.rows, offset, table.lineage, table.comment, table.tags))
     )
     for plan in plans:
-        out.writelines(plan.symbol_bytes())
+        out.writelines(chunk.data for chunk in plan.symbol_bytes())
 
     packed = [plan for plan in packed if plan.field.width]
     stored = parallel.each(lambda plan: plan.stored(), packed)
 
-    def build(block: Block) -> Array:
+    def build(block: Block) -> memoryview:
         built = np.zeros(block.size * size, np.uint8)
         if base:
             records.widen(base.records(block), base.header.record_size, built, size)
@@ -48,7 +47,7 @@ def write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
                 records.pack_bitmap(block.of(codes.bitmap), built, size, plan.field.bit)
             else:
                 records.pack(codes.read(block), indices, built, size, plan.field.bit)
-        return built
+        return built.data
 
     blocks = Blocks(table.rows)
     out.writelines(progress.track(parallel.ordered(build, blocks), f"Writing {name}", len(blocks)))

@@ -1,0 +1,78 @@
+"""Compiles the kernels with numba, which nothing else imports.
+
+usage: python -m dqkernels.compiling SHARE SHARES OBJECT_FILE
+"""
+
+import functools
+import importlib
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba import types
+from numba.extending import register_jitable
+
+from dqkernels import loading, lowering
+from dqkernels.kernel import HELPERS, KERNELS, Buffer, Kernel
+
+
+@functools.cache
+def _register() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"dqkernels.{module.name}")
+    for function in HELPERS:
+        register_jitable(forceinline=True, **lowering.OPTIONS)(function)
+
+
+def _numba_type(kind: Any) -> Any:
+    if isinstance(kind, Buffer):
+        return types.Array(numba.from_dtype(kind.dtype), 1, "C", readonly=not kind.written)
+    return numba.typeof(kind())
+
+
+def dispatcher(kernel: Kernel) -> Any:
+    """The kernel as an ordinary numba function, which can raise, and so can check bounds."""
+    _register()
+    return numba.njit([tuple(map(_numba_type, kernel.parameters))], nogil=True, **lowering.OPTIONS)(kernel.function)
+
+
+def machine_code(share: int, shares: int) -> bytes:
+    """An object file with a function for each kernel of this share."""
+    _register()
+    machine, linked = loading.machine(), llvm.parse_assembly("")
+    linked.triple, linked.data_layout = machine.triple, str(machine.target_data)
+    for kernel in sorted(KERNELS, key=lambda kernel: (len(kernel.function.__code__.co_code), kernel.name))[
+        share::shares
+    ]:
+        entry = _entry(kernel)
+        module = llvm.parse_assembly(entry.inspect_llvm())
+        module.triple, module.data_layout = linked.triple, linked.data_layout
+        for symbol in (*module.functions, *module.global_variables):
+            if not symbol.is_declaration:
+                symbol.linkage = "external" if symbol.name == entry.native_name else "internal"
+        module.get_function(entry.native_name).name = kernel.name
+        linked.link_in(module)
+    # No kernel raises, so this also removes the wrappers' calls into numba's and Python's error handling.
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    builder.getModulePassManager().run(linked, builder)
+    if needed := [f.name for f in linked.functions if f.is_declaration and not f.name.startswith("llvm.")]:
+        raise RuntimeError(f"a kernel calls {needed}, which would be missing without numba")
+    return machine.emit_object(linked)
+
+
+def _entry(kernel: Kernel) -> Any:
+    """A C function that takes the kernel's arguments from a frame, and leaves its results there."""
+    function = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **lowering.OPTIONS)(kernel.function)
+    arguments, store = lowering.frame_reader(list(map(_numba_type, kernel.parameters))), lowering.store_results
+
+    def entry(frame: Any) -> None:
+        store(frame, function(*arguments(frame)))
+
+    return numba.cfunc(types.void(types.CPointer(types.int64)), **lowering.OPTIONS)(entry)
+
+
+if __name__ == "__main__":
+    Path(sys.argv[3]).write_bytes(machine_code(int(sys.argv[1]), int(sys.argv[2])))

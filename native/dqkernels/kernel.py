@@ -1,0 +1,86 @@
+"""How a kernel is declared and called."""
+
+import ctypes
+import functools
+import struct
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Buffer(NamedTuple):
+    """A contiguous array of one dimension."""
+
+    dtype: np.dtype[Any]
+    written: bool
+
+
+Bytes = Annotated[NDArray[np.uint8], Buffer(np.dtype(np.uint8), False)]
+Ints = Annotated[NDArray[np.int64], Buffer(np.dtype(np.int64), False)]
+Floats = Annotated[NDArray[np.float64], Buffer(np.dtype(np.float64), False)]
+OutBytes = Annotated[NDArray[np.uint8], Buffer(np.dtype(np.uint8), True)]
+OutInt32s = Annotated[NDArray[np.int32], Buffer(np.dtype(np.int32), True)]
+OutInts = Annotated[NDArray[np.int64], Buffer(np.dtype(np.int64), True)]
+OutFloats = Annotated[NDArray[np.float64], Buffer(np.dtype(np.float64), True)]
+
+_FORMATS = {int: "q", float: "d", bool: "?7x"}
+
+
+class Kernel:
+    """Its machine code takes one argument: a frame of 8-byte slots.
+
+    An array is its address and its length, and the results overwrite the first slots.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.name = function, f"{function.__module__.replace('.', '_')}_{function.__name__}"
+        *parameters, returns = function.__annotations__.values()
+        self.parameters: list[Any] = [kind if kind in _FORMATS else typing.get_args(kind)[1] for kind in parameters]
+        self.results: tuple[type, ...] = typing.get_args(returns) or ((returns,) if returns else ())
+        self._unpack = struct.Struct("=" + "".join(_FORMATS[kind] for kind in self.results)).unpack_from
+        slots = len(self.parameters) + sum(isinstance(kind, Buffer) for kind in self.parameters)
+        self._frame = ctypes.c_int64 * max(slots, len(self.results))
+        self.run: Callable[..., Any] = self._load
+
+    def _load(self, *arguments: Any) -> Any:
+        from dqkernels import loading
+
+        self.run = loading.entry(self)
+        return self.run(*arguments)
+
+    def call(self, code: Callable[[Any], None], *arguments: Any) -> Any:
+        slots = []
+        for kind, given in zip(self.parameters, arguments, strict=True):
+            if not isinstance(kind, Buffer):
+                slots.append(int(given))
+                continue
+            flags = given.flags
+            if given.dtype != kind.dtype or given.ndim != 1 or not flags.c_contiguous or kind.written > flags.writeable:
+                raise TypeError(f"{self.name} needs {kind}, but got {given.dtype} with {flags}")
+            slots += given.ctypes.data, len(given)
+        frame = self._frame(*slots)
+        code(frame)  # ctypes releases the GIL
+        results = self._unpack(frame)
+        return results if len(results) > 1 else results[0] if results else None
+
+
+KERNELS: list[Kernel] = []
+HELPERS: list[Callable[..., Any]] = []
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark an entry point. Its annotations give the one signature that it is compiled for."""
+    KERNELS.append(declared := Kernel(function))
+    return functools.wraps(function)(lambda *arguments: declared.run(*arguments))  # type: ignore[return-value]
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function that only kernels call. It is inlined into them."""
+    HELPERS.append(function)
+    return function

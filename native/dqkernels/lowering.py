@@ -1,0 +1,193 @@
+"""The LLVM code behind `intrinsics`."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from dqkernels import intrinsics
+
+# Without numba's runtime, arrays are not reference-counted, and the machine code depends on nothing of numba's.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turn `emit(builder, *values)` into the intrinsic of its name. A parameter given as None is any array."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            unpacked = [
+                context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *unpacked) or context.get_dummy_value()
+
+        def typed(*given: Any) -> Any:
+            return result(*(wanted or kind for wanted, kind in zip(parameters, given, strict=True))), generate
+
+        # numba reads these functions' signatures, so each arity needs its own.
+        typer, chooser = {
+            1: (lambda _, a: typed(a), lambda a: lambda a: operation(a)),
+            2: (lambda _, a, b: typed(a, b), lambda a, b: lambda a, b: operation(a, b)),
+            3: (lambda _, a, b, c: typed(a, b, c), lambda a, b, c: lambda a, b, c: operation(a, b, c)),
+        }[len(parameters)]
+        operation = intrinsic(typer)
+        overload(getattr(intrinsics, emit.__name__), jit_options={"forceinline": True, **OPTIONS})(chooser)
+        return operation
+
+    return define
+
+
+def _within(builder: Any, data: Any, at: Any, size: int = 8) -> tuple[Any, Any, Any]:
+    """The address of data[at], whether `size` bytes lie there, and else how many do."""
+    left = builder.sub(data.nitems, at)
+    whole = builder.icmp_signed(">=", left, _I64(size))
+    some = builder.select(builder.icmp_signed(">", left, _I64(0)), left, _I64(0))
+    return builder.gep(data.data, [at]), whole, some
+
+
+def _load(builder: Any, data: Any, at: Any, kind: Any, size: int) -> Any:
+    address, whole, some = _within(builder, data, at, size)
+    spare = cgutils.alloca_once(builder, kind)
+    with builder.if_else(whole, likely=True) as (inside, edge):
+        with inside:
+            direct, direct_block = builder.load(builder.bitcast(address, kind.as_pointer()), align=1), builder.block
+        with edge:
+            builder.store(kind(None), spare)
+            cgutils.raw_memcpy(builder, spare, address, some, 1)
+            padded, padded_block = builder.load(spare), builder.block
+    value = builder.phi(kind)
+    value.add_incoming(direct, direct_block)
+    value.add_incoming(padded, padded_block)
+    return value
+
+
+@_operation(types.int64, None, types.int64)
+def word(builder: Any, data: Any, at: Any) -> Any:
+    return _load(builder, data, at, _I64, 8)
+
+
+@_operation(types.int64, None, types.int64, types.int64)
+def stops(builder: Any, data: Any, at: Any, byte: Any) -> Any:
+    lanes = ir.VectorType(_I8, 64)
+    chunk = _load(builder, data, at, lanes, 64)
+    single = builder.insert_element(lanes(None), builder.trunc(byte, _I8), _I32(0))
+    found = builder.icmp_unsigned("==", chunk, builder.shuffle_vector(single, single, ir.VectorType(_I32, 64)(None)))
+    for line_break in (10, 13):
+        found = builder.or_(found, builder.icmp_unsigned("==", chunk, lanes([line_break] * 64)))
+    return builder.bitcast(found, _I64)
+
+
+@_operation(types.void, None, types.int64, types.int64)
+def put_word(builder: Any, data: Any, at: Any, value: Any) -> None:
+    address, whole, some = _within(builder, data, at)
+    spare = cgutils.alloca_once(builder, _I64)
+    with builder.if_else(whole, likely=True) as (inside, edge):
+        with inside:
+            builder.store(value, builder.bitcast(address, _I64.as_pointer()), align=1)
+        with edge:
+            builder.store(value, spare)
+            cgutils.raw_memcpy(builder, address, spare, some, 1)
+
+
+@_operation(types.void, None, types.int64)
+def prefetch(builder: Any, array: Any, at: Any) -> None:
+    address = builder.bitcast(builder.gep(array.data, [at]), _I8.as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+
+@_operation(types.int64, types.int64)
+def trailing_zeros(builder: Any, value: Any) -> Any:
+    return builder.cttz(value, ir.IntType(1)(0))
+
+
+@_operation(types.int64, types.int64, types.int64)
+def shift_right(builder: Any, value: Any, bits: Any) -> Any:
+    return builder.lshr(value, bits)
+
+
+@_operation(types.int64, types.int64, types.int64)
+def wrapping_multiply(builder: Any, a: Any, b: Any) -> Any:
+    return builder.mul(a, b)
+
+
+@_operation(types.int64, types.int64, types.int64)
+def truncated_quotient(builder: Any, a: Any, b: Any) -> Any:
+    return builder.sdiv(a, b)
+
+
+@_operation(types.float64, types.int64)
+def as_float(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(bits, ir.DoubleType())
+
+
+@_operation(types.int64, types.float64)
+def as_bits(builder: Any, number: Any) -> Any:
+    return builder.bitcast(number, _I64)
+
+
+_CHECKED = types.Tuple((types.int64, types.boolean))
+
+
+@_operation(_CHECKED, types.int64, types.int64)
+def checked_add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.sadd_with_overflow(a, b)
+
+
+@_operation(_CHECKED, types.int64, types.int64)
+def checked_subtract(builder: Any, a: Any, b: Any) -> Any:
+    return builder.ssub_with_overflow(a, b)
+
+
+@_operation(_CHECKED, types.int64, types.int64)
+def checked_multiply(builder: Any, a: Any, b: Any) -> Any:
+    return builder.smul_with_overflow(a, b)
+
+
+@_operation(types.int64, types.int64, types.int64)
+def bytes_equal_to(builder: Any, value: Any, byte: Any) -> Any:
+    lanes = ir.VectorType(_I8, 8)
+    repeated = builder.mul(byte, _I64(0x0101010101010101))
+    equal = builder.icmp_unsigned("==", builder.bitcast(value, lanes), builder.bitcast(repeated, lanes))
+    return builder.bitcast(builder.sext(equal, lanes), _I64)
+
+
+def frame_reader(parameters: list[Any]) -> Any:
+    """An intrinsic that gives a frame's slots as a tuple of these types."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slots = (builder.load(builder.gep(values[0], [_I64(slot)])) for slot in itertools.count())
+        arguments = []
+        for kind in parameters:
+            if not isinstance(kind, types.Array):
+                arguments.append(context.cast(builder, next(slots), types.int64, kind))
+                continue
+            array = context.make_array(kind)(context, builder)
+            array.data, array.nitems = builder.inttoptr(next(slots), array.data.type), next(slots)
+            array.itemsize = _I64(kind.dtype.bitwidth // 8)
+            array.shape, array.strides = (cgutils.pack_array(builder, [n]) for n in (array.nitems, array.itemsize))
+            arguments.append(array._getvalue())
+        return context.make_tuple(builder, signature.return_type, arguments)
+
+    return intrinsic(lambda _, frame: (types.Tuple(parameters)(frame), generate))
+
+
+@intrinsic
+def store_results(_: Any, frame: Any, results: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        several = isinstance(results, types.BaseTuple)
+        found = cgutils.unpack_tuple(builder, values[1]) if several else [] if results == types.none else [values[1]]
+        for slot, value in enumerate(found):
+            bits = builder.bitcast(value, _I64) if value.type == ir.DoubleType() else builder.zext(value, _I64)
+            builder.store(bits, builder.gep(values[0], [_I64(slot)]))
+        return context.get_dummy_value()
+
+    return types.void(frame, results), generate
