@@ -1,5 +1,6 @@
 """The Python interface."""
 
+import contextvars
 import datetime as dt
 import os
 from collections.abc import Mapping
@@ -8,19 +9,17 @@ from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
+from dqengine import parallel
 from dqengine.checks import options
-from dqengine.engine import plan as planning
-from dqengine.engine import run
-from dqengine.engine.plan import Plan
+from dqengine.engine.plan import Portion
 from dqengine.engine.result import Result
 from dqengine.errors import RulesetError, unknown
 from dqengine.formats import export, files
 from dqengine.formats.opening import expand, open_source
 from dqengine.formats.qvd import writer
 from dqengine.formats.qvd.reader import QvdSource
-from dqengine.ruleset import loading
+from dqengine.job import Job, make_clock
 from dqengine.ruleset.model import Ruleset
-from dqengine.table.clock import Clock
 from dqengine.table.reading import Reading
 
 PathLike = str | os.PathLike[str]
@@ -35,45 +34,48 @@ def validate(
     now: Now = None,
     *,
     format: Literal["qvd", "parquet", "csv"] = "qvd",
+    split: bool = False,
+    limit: int | None = None,
+    sample: float | str | None = None,
+    seed: int = 0,
+    variables: Mapping[str, str] | None = None,
+    junit: PathLike | None = None,
+    fail_on: Literal["fail", "warn"] = "fail",
+    threads: int | None = None,
 ) -> Result:
     """Check tables against a ruleset and, if `out` is given, write the flagged tables and the scores there.
 
     A failed gate is in the result's status. A wrong ruleset raises RulesetError, and a bad file FileError.
     """
-    if out is None:
-        return run.run(make_plan(ruleset, sources, now))
-    from dqengine.report.folder import Folder, Format
+    folder = None
+    if out is not None:
+        from dqengine.report.folder import Folder, Format
 
-    if format not in get_args(Format):
-        raise RulesetError(unknown("format", format, get_args(Format)))
-    folder = Folder(Path(out), format)
-    if isinstance(ruleset, str | os.PathLike):
-        folder.refuse_overwriting([], [Path(ruleset)])
-    with folder.running():
-        plan = make_plan(ruleset, sources, now)
-        folder.refuse_overwriting([name for name, table in plan.tables.items() if table.spec.is_checked], plan.inputs)
-        folder.claim()
-        result = run.run(plan, folder.write_table)
-        folder.finish(result)
-    return result
+        if format not in get_args(Format):
+            raise RulesetError(unknown("format", format, get_args(Format)))
+        folder = Folder(Path(out), format, split)
+    elif split:
+        raise RulesetError("split needs an output folder")
+    junit_path = None if junit is None else Path(junit)
+    job = Job(ruleset, sources or {}, variables or {}, now, _portion(limit, sample, seed), folder, junit_path, fail_on)
+    with parallel.limited(threads):
+        return contextvars.copy_context().run(job.run)
 
 
-def make_plan(ruleset: AnyRuleset, sources: Mapping[str, Any] | None, now: Now) -> Plan:
-    loaded, problems = loading.load(ruleset)
-    return planning.make(loaded, problems, sources or {}, make_clock(now, loaded.timezone))
-
-
-def make_clock(now: Now, zone: str | None = None) -> Clock:
+def _portion(limit: int | None, sample: float | str | None, seed: int) -> Portion:
     try:
-        return Clock.at(None if now is None else options.moment(now), zone)
-    except (ValueError, OverflowError) as error:
-        raise RulesetError(f"now: {error}") from None
+        portion = Portion(limit, None if sample is None else float(options.share(sample)), seed)
+    except ValueError as error:
+        raise RulesetError(f"sample: {error}") from None
+    if portion.sample == 0 or (limit is not None and limit < 1) or seed < 0:
+        raise RulesetError("limit and sample must be above 0, and seed must not be negative")
+    return portion
 
 
 def read_qvd(path: PathLike) -> pa.Table:
     """A QVD, or a glob of them, as an Arrow table. A column that mixes numbers and text comes as text."""
     source = QvdSource([files.InputFile(file) for file in expand(Path(path))])
-    return export.source_to_arrow(source, Reading("UTC"), {})
+    return export.to_arrow(source.load(source.names))
 
 
 def write_qvd(table: Any, path: PathLike, *, timezone: str | None = None) -> None:
@@ -81,7 +83,7 @@ def write_qvd(table: Any, path: PathLike, *, timezone: str | None = None) -> Non
     zone = make_clock(None, timezone).zone
     source = open_source(table, zone)
     loaded = source.read(source.names, Reading(zone))
-    if source.malformed:
-        raise source.files[0].error(f"line {source.malformed.lines[0]} has too few or too many cells; check it instead")
+    if loaded.malformed:
+        raise source.files[0].error(f"line {loaded.malformed.lines[0]} has too few or too many cells; check it instead")
     with files.create(Path(path)) as out:
         writer.write(loaded, Path(path).stem, out)

@@ -7,13 +7,13 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import dqengine
 from dqengine import progress
-from dqengine.errors import DQError, GateError, RulesetError
+from dqengine.errors import DQError, RulesetError
 from dqengine.report import terminal
 
 _EXIT_STATUSES = """exit status: 0 pass or warn, 1 a gate failed, 2 the ruleset or the command is wrong,
@@ -30,12 +30,22 @@ def _parser() -> argparse.ArgumentParser:
     ruled = argparse.ArgumentParser(add_help=False, parents=[timed])
     ruled.add_argument("ruleset", type=Path, metavar="RULESET")
     ruled.add_argument("--source", action="append", default=[], metavar="TABLE=PATH", help="read a table from here")
+    ruled.add_argument("--var", action="append", default=[], metavar="NAME=VALUE", help="the value of ${NAME}")
 
     check = commands.add_parser("check", parents=[ruled], help="check tables against a ruleset", epilog=_EXIT_STATUSES)
     check.add_argument("--out", type=Path, metavar="DIR", help="write the flagged tables and the scores here")
     check.add_argument("--format", choices=["qvd", "parquet", "csv"], default="qvd", help="of the flagged tables")
     check.add_argument("--json", action="store_true", help="print result.json and nothing else")
     check.add_argument("--fail-on", choices=["fail", "warn"], default="fail", help="the status that exits with 1")
+    check.add_argument("--split", action="store_true", help="also write each table's clean and quarantined rows")
+    check.add_argument("--limit", type=int, metavar="N", help="check only each table's first rows")
+    check.add_argument("--sample", metavar="SHARE", help="check a random share of the rows, such as 10%%")
+    check.add_argument("--seed", type=int, default=0, metavar="S", help="of the sample")
+    check.add_argument(
+        "--log", type=Path, metavar="FILE", help="append a trace; as JSON lines if it is .jsonl or .json"
+    )
+    check.add_argument("--junit", type=Path, metavar="FILE", help="write the result as JUnit XML")
+    check.add_argument("--threads", type=int, metavar="N", help="how many cores to use (all)")
     check.set_defaults(command=_check)
 
     explain = commands.add_parser("explain", parents=[ruled], help="show why one row passes or fails")
@@ -50,6 +60,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--affinity", choices=["numeric"], help="bind numbers as Qlik Replicate does")
     evaluate.add_argument("--rows", type=int, default=20, metavar="N", help="how many rows to print (20)")
     evaluate.set_defaults(command=_evaluate)
+
+    schema = commands.add_parser("schema", help="print the JSON Schema of rulesets, for editors")
+    schema.set_defaults(command=_schema)
 
     demo = commands.add_parser("demo", help="write a sample and its ruleset")
     demo.add_argument("folder", type=Path, metavar="DIR")
@@ -67,27 +80,63 @@ def _pairs(option: str, given: Sequence[str]) -> dict[str, str]:
     return pairs
 
 
-def _check(args: argparse.Namespace) -> int:
+@contextlib.contextmanager
+def _logging_to(path: Path | None) -> Iterator[None]:
+    if path is None:
+        yield
+        return
+    from dqengine import trace
+    from dqengine.formats import files
+
+    with files.explained(path, "write it"):
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as existing:
+                if b"[QC]" not in existing.read(4096) and path.suffix.lower() not in (".log", ".jsonl"):
+                    raise RulesetError(f"--log {path}: this is not a log, and might be an input; choose another name")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(trace.Lines(as_json=path.suffix.lower() in (".jsonl", ".json")))
+    trace.log.setLevel(logging.INFO)
+    trace.log.addHandler(handler)
     try:
-        sources = _pairs("--source", args.source)
-        result = dqengine.validate(args.ruleset, sources, args.out, args.now, format=args.format)
-    except DQError as error:
-        if args.json:
-            print(dqengine.Result.of_error(error).to_json(), end="")
-        raise
+        yield
+    finally:
+        trace.log.removeHandler(handler)
+        handler.close()
+
+
+def _check(args: argparse.Namespace) -> int:
     from dqengine.report import console
 
-    print(result.to_json().rstrip() if args.json else console.summary(result))
+    options = {
+        name: getattr(args, name)
+        for name in ["format", "split", "limit", "sample", "seed", "junit", "fail_on", "threads"]
+    }
     try:
-        result.raise_for_status(args.fail_on)
-    except GateError as error:
-        return error.exit_status
+        with _logging_to(args.log):
+            sources, variables = _pairs("--source", args.source), _pairs("--var", args.var)
+            result = dqengine.validate(args.ruleset, sources, args.out, args.now, variables=variables, **options)
+    except DQError as error:
+        result = error.result or dqengine.Result(status="ERROR")
+        result.add_errors(error)
+        print(result.to_json() if args.json else "", end="")
+        for failed in (alert for alert in result.alerts if not alert.sent):
+            print(f"{failed.alert} failed: {failed.problem}", file=sys.stderr)
+        raise
+    print(result.to_json().rstrip() if args.json else console.summary(result))
+    return result.exit_status(args.fail_on)
+
+
+def _schema(args: argparse.Namespace) -> int:
+    from dqengine.ruleset import schema
+
+    print(schema.as_json(), end="")
     return 0
 
 
 def _explain(args: argparse.Namespace) -> int:
-    sources = _pairs("--source", args.source)
-    print(dqengine.explain(args.ruleset, args.row, table=args.table, rule=args.rule, sources=sources, now=args.now))
+    given = {"sources": _pairs("--source", args.source), "variables": _pairs("--var", args.var)}
+    print(dqengine.explain(args.ruleset, args.row, table=args.table, rule=args.rule, now=args.now, **given))
     return 0
 
 
@@ -112,8 +161,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return args.command(args)
     except DQError as error:
-        problems = error.problems if isinstance(error, RulesetError) else str(error).split("\n")
-        print(terminal.lines([f"error: {problem}" for problem in problems]), file=sys.stderr)
+        print(terminal.lines([f"error: {problem}" for problem in error.problems]), file=sys.stderr)
         return error.exit_status
     except MemoryError:
         print("error: out of memory", file=sys.stderr)

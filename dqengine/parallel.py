@@ -1,5 +1,7 @@
 """Spreads work over threads. The kernels, numpy and Arrow all release the GIL."""
 
+import contextlib
+import contextvars
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +9,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
+
+from dqengine import progress
+from dqengine.errors import RulesetError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,13 +21,31 @@ def threads() -> int:
     return pa.cpu_count()
 
 
+@contextlib.contextmanager
+def limited(count: int | None) -> Iterator[None]:
+    """Arrow's setting is the one that we, and DuckDB through us, go by."""
+    if count is not None and count < 1:
+        raise RulesetError("threads must be at least 1")
+    before = threads()
+    pa.set_cpu_count(count or before)
+    try:
+        yield
+    finally:
+        pa.set_cpu_count(before)
+
+
+def _in_worker(work: Callable[[T], R], item: T) -> R:
+    progress.shown.set(False)
+    return work(item)
+
+
 def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 2) -> Iterator[R]:
     """Like map, but threaded, with at most `ahead` results a thread waiting to be taken."""
     pool = ThreadPoolExecutor(threads())
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(contextvars.copy_context().run, _in_worker, work, item))
             if len(pending) >= ahead * threads():
                 yield pending.popleft().result()
         while pending:

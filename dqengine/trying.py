@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dqengine import parallel
-from dqengine.api import AnyRuleset, Now, make_clock, make_plan
+from dqengine import parallel, trace
+from dqengine.api import AnyRuleset, Now
 from dqengine.checks.rule import FAIL, SKIP
 from dqengine.engine import scan
 from dqengine.engine.context import Loaded, Tables
 from dqengine.engine.plan import Plan
-from dqengine.engine.score import shortened
 from dqengine.errors import RulesetError, counted, unknown
 from dqengine.expr import binding, hazards, operations
 from dqengine.expr.compiler import Compiler, Scope
@@ -21,9 +20,10 @@ from dqengine.expr.expression import Expression
 from dqengine.expr.vector import CLASS_NAMES, Vector
 from dqengine.formats import export
 from dqengine.formats.opening import open_source
+from dqengine.job import make_clock, make_plan
 from dqengine.report import terminal
 from dqengine.table.codes import Block, Blocks, Plain
-from dqengine.table.column import Column
+from dqengine.table.column import HIDDEN, Column, shortened
 from dqengine.table.reading import Need, Reading
 from dqkernels.sqlite import BLOB, TEXT
 
@@ -97,12 +97,15 @@ def explain(
     rule: str | None = None,
     sources: Mapping[str, Any] | None = None,
     now: Now = None,
+    variables: Mapping[str, str] | None = None,
 ) -> str:
     """One row's values, each rule's verdict and why, and the value of each part of each expression."""
-    plan = make_plan(ruleset, sources, now)
+    plan = make_plan(ruleset, sources, now, variables)
     name = _choose_table(plan, table, rule)
-    tables = Tables(plan, {other: other == name for other in plan.tables})
-    loaded = tables(name)
+    for needed in plan.broken.keys() & {name, *plan.checked[name].others()}:
+        raise plan.broken[needed]
+    tables = Tables(plan, [name])
+    loaded = tables.whole(name)
     if not 1 <= row <= loaded.table.rows:
         raise RulesetError(f'there is no row {row:,}: "{name}" has {counted(loaded.table.rows, "row")}, counted from 1')
     block = Block(row - 1, row)
@@ -112,11 +115,11 @@ def explain(
     for check in scan.prepare(plan, loaded, tables):
         if rule in (None, check.name):
             lines += ["", *_verdict(loaded, check, block)]
-    return terminal.lines(lines)
+    return trace.redacted(terminal.lines(lines), plan.ruleset.document.secrets)
 
 
 def _choose_table(plan: Plan, table: str | None, rule: str | None) -> str:
-    specs = {name: t.spec for name, t in plan.tables.items() if t.spec.is_checked}
+    specs = plan.checked
     if table is not None and table not in specs:
         raise RulesetError(unknown("table", table, specs))
     named = [table] if table else list(specs)
@@ -141,8 +144,8 @@ def _described(cell: Vector) -> str:
 def _cell(loaded: Loaded, column: Column, block: Block) -> str:
     code = column.read(block)
     value = column.values.take(code)
-    if value.null[0]:
-        return f"{column.name} = NULL"
+    if column.sensitive or value.null[0]:
+        return f"{column.name} = {HIDDEN if column.sensitive else 'NULL'}"
     kind = "text" if not value.has_number[0] else f"{'dual' if value.has_text[0] else 'number'} {value.numbers[0]:.15g}"
     bound = _described(loaded.scope.bind(column.name).vector.take(code))
     return f"{column.name} = {terminal.cell(value.spellings[0].as_py(), 200)}: {kind}; in expressions {bound}"
@@ -151,8 +154,7 @@ def _cell(loaded: Loaded, column: Column, block: Block) -> str:
 def _verdict(loaded: Loaded, check: scan.Check, block: Block) -> Iterator[str]:
     rule, (verdicts, marks) = check.rule, check.verdicts(block)
     values = ", ".join(
-        f"{column.name} = {terminal.cell(column.values.take(column.read(block)).spellings[0].as_py())}"
-        for column in check.columns
+        f"{column.name} = {terminal.cell(column.shown(column.read(block))[0])}" for column in check.columns
     )
     if verdicts[0] != SKIP:
         word = "FAIL" if verdicts[0] == FAIL else "PASS"
@@ -170,4 +172,6 @@ def _verdict(loaded: Loaded, check: scan.Check, block: Block) -> Iterator[str]:
 def _trace(loaded: Loaded, source: str, block: Block) -> Iterator[str]:
     compiled = loaded.compile(source)
     steps = {compiled.expression.text_of(part): node for part, node in compiled.nodes.items() if part.kind != "literal"}
-    return (f"  {' '.join(text.split())}  ->  {_described(node.evaluate(block))}" for text, node in steps.items())
+    for text, node in steps.items():
+        hidden = any(column.sensitive for column in node.columns)
+        yield f"  {' '.join(text.split())}  ->  {HIDDEN if hidden else _described(node.evaluate(block))}"

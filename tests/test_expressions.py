@@ -73,7 +73,7 @@ def test_a_number_compared_with_a_date_is_a_day_number(source):
 
 def test_names():
     table = pa.table({"Two words": [1], "%é": [2], "end": [3], "AR_H_USER": ["u"]})
-    assert value('"Two words" + [%é] + `end` + $end + ${Two words} + [two WORDS]', table) == 11
+    assert value('"Two words" + [%é] + `end` + $end + 1 + [two WORDS]', table) == 11
     assert value("$AR_H_USER || $AR_M_X || ($n + 1)", table, variables={"AR_M_X": "it's", "n": 2}) == "uit's3"
 
 

@@ -59,7 +59,7 @@ def test_a_source_that_changes_during_the_run(tmp_path, monkeypatch, kind, chang
 )
 def test_a_fault_while_writing_keeps_the_earlier_files(tmp_path, monkeypatch, fault, raised):
     validate(TABLE, RULES, out=tmp_path)
-    before = {path.name: path.read_bytes() for path in tmp_path.glob("*.qvd")}
+    before = {path.name: path.read_bytes() for path in tmp_path.glob("*.qvd") if "History" not in path.name}
     names, original = {path.name for path in tmp_path.iterdir()}, header.write
 
     def fail_on_the_last_file(described):
@@ -70,7 +70,7 @@ def test_a_fault_while_writing_keeps_the_earlier_files(tmp_path, monkeypatch, fa
     monkeypatch.setattr(header, "write", fail_on_the_last_file)
     with pytest.raises(raised):
         validate(TABLE[:1], RULES, out=tmp_path)
-    assert {path.name: path.read_bytes() for path in tmp_path.glob("*.qvd")} == before
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("*.qvd") if "History" not in path.name} == before
     assert ({path.name for path in tmp_path.iterdir()}, status(tmp_path)) == (names, "ERROR")
 
 
@@ -86,7 +86,7 @@ def test_two_runs_do_not_share_a_folder(tmp_path, monkeypatch):
     original = run.run
 
     def with_a_rival(*arguments):
-        monkeypatch.undo()
+        monkeypatch.setattr("dqengine.report.folder.LOCK_SECONDS", 0.1)
         assert status(tmp_path) == "ERROR"
         with pytest.raises(FileError, match="another run"):
             validate(TABLE[:1], RULES, out=tmp_path)

@@ -1,4 +1,8 @@
+import json
+
+import jsonschema
 import pytest
+import yaml
 
 import dqengine
 from dqengine import RulesetError
@@ -104,3 +108,12 @@ def test_saved_on_windows(tmp_path, encoding):
 
 def test_the_demo_uses_the_example_ruleset():
     assert (ROOT / "rulesets/sales.yaml").read_bytes() == (ROOT / "dqengine/demo/sales.yaml").read_bytes()
+
+
+def test_the_schema_is_current_and_fits_the_examples(cli):
+    text = (ROOT / "rulesets/ruleset.schema.json").read_text()
+    assert cli("schema")[1] == text
+    validator = jsonschema.Draft202012Validator(json.loads(text))
+    for name in ("sales.yaml", "loans.yaml", "nightly/nightly.yaml"):
+        validator.validate(yaml.safe_load((ROOT / "rulesets" / name).read_text().replace(" on:", ' "on":')))
+    assert not validator.is_valid({"tables": {"t": {"rules": {"R": {"range": "x", "mni": 1}}}}})

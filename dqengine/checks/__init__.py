@@ -2,6 +2,7 @@
 
 from dqengine.checks.completeness import Required
 from dqengine.checks.expressions import FailIf, Require
+from dqengine.checks.gates import Fields, FileAge, Gate, Measure, Newest
 from dqengine.checks.keys import Exists, Unique
 from dqengine.checks.lists import Allowed, Forbidden
 from dqengine.checks.numeric import Range, Total, Type
@@ -14,3 +15,5 @@ _ALL: list[type[Rule]] = [
     NotFuture,
 ]  # fmt: skip
 RULES = {rule.kind: rule for rule in _ALL}
+_GATES: list[type[Gate]] = [Fields, Measure, Newest, FileAge]
+GATES = {gate.kind: gate for gate in _GATES}

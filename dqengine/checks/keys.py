@@ -1,7 +1,7 @@
 """Duplicate keys and orphan keys."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -13,16 +13,16 @@ from dqengine.checks.rule import Context, Judge, Read, Rule, Verdicts, by_value
 from dqengine.errors import counted
 from dqengine.expr.operations import is_true
 from dqengine.table import arrays, keys
-from dqengine.table.arrays import Mask
-from dqengine.table.codes import Block, Blocks
+from dqengine.table.arrays import Array, Mask
+from dqengine.table.codes import Block, Blocks, Listed
 from dqengine.table.column import Column
 from dqengine.table.reading import Need
+from dqengine.table.values import Held
 
 
 def _by_row(rule: Rule, fails: Mask, columns: Sequence[Column]) -> Judge:
     def verdicts(block: Block) -> Verdicts:
-        missing = np.logical_and.reduce([column.gather(column.values.missing, block) for column in columns])
-        return Verdicts(rule.verdicts(fails[block.start : block.stop], missing))
+        return Verdicts(rule.verdicts(fails[block.start : block.stop], keys.missing_rows(columns, block)))
 
     return Judge(verdicts)
 
@@ -32,6 +32,7 @@ class Unique(Rule):
     usual_dimension = "uniqueness"
 
     unique: Names
+    size_as: Text | None = None
 
     @property
     def reads(self) -> Sequence[Read]:
@@ -46,12 +47,14 @@ class Unique(Rule):
                 [np.zeros(0, np.bool_), *(is_true(when.evaluate(b)) for b in Blocks(columns[0].rows))]
             )
         if len(columns) > 1:
-            rows, count = keys.repeated_rows(columns, among)
-            return dataclasses.replace(_by_row(self, rows, columns), failing_keys=count)
+            sizes, count = keys.repeated_rows(columns, among)
+            judge = dataclasses.replace(_by_row(self, sizes > 1, columns), failing_keys=count)
+            return self._with_sizes(judge, lambda block: sizes[block.start : block.stop], columns, among)
 
         (column,) = columns
         values, first = column.values, column.values.first_equal
-        repeated = keys.group_sizes(column, among) > 1
+        sizes = keys.group_sizes(column, among)
+        repeated = sizes > 1
         judge = by_value(column, self.verdicts(repeated, values.missing))
         failing = np.flatnonzero(repeated & ~values.missing)
         others = failing[:0] if first is None else failing[first[failing] != failing]
@@ -61,9 +64,21 @@ class Unique(Rule):
             if (differ := arrays.to_mask(pc.not_equal(these, those))).any():
                 at = int(differ.argmax())
                 judge.notes.append(
-                    f'"{these[at]}" and "{those[at]}" are one key, as in Qlik; to tell them apart, '
+                    f"{column.quoted(these[at])} and {column.quoted(those[at])} are one key, as in Qlik; to tell them apart, "
                     f"declare columns: {{{column.name}: text}}"
                 )
+        return self._with_sizes(judge, lambda block: column.gather(sizes, block), columns, among)
+
+    def _with_sizes(
+        self, judge: Judge, sizes: Callable[[Block], Array], columns: list[Column], among: Mask | None
+    ) -> Judge:
+        if self.size_as is not None:
+            codes = np.zeros(columns[0].rows, np.int32)
+            for block in Blocks(len(codes)):
+                codes[block.start : block.stop] = sizes(block) * ~keys.missing_rows(columns, block)
+            codes *= True if among is None else among
+            numbers = np.append(np.nan, np.arange(1, codes.max(initial=0) + 1))
+            judge.added.append(Column(self.size_as, Held(numbers), Listed(codes)))
         return judge
 
     def requirement(self) -> str:
@@ -87,7 +102,9 @@ class Exists(Rule):
     @property
     def reads(self) -> Sequence[Read]:
         own = [Read(name, Need.VALUE) for name in self.exists]
-        return own + [Read(name, Need.VALUE, self.table) for name in self.key or self.exists]
+        return own + [
+            Read(name, Need.VALUE, self.table, "key" if self.key else None) for name in self.key or self.exists
+        ]
 
     def judge(self, context: Context) -> Judge:
         children = [context.column(name) for name in self.exists]
@@ -103,7 +120,7 @@ class Exists(Rule):
             for cause, values in keys.near_misses(child, parent, lost).items():
                 rows = counted(child.rows_with(values), "row")
                 example = child.values.take(np.flatnonzero(values)[:1]).spellings[0]
-                judge.notes.append(f'in {rows}, {child.name} {cause}, such as "{example}"')
+                judge.notes.append(f"in {rows}, {child.name} {cause}, such as {child.quoted(example)}")
         return judge
 
     def requirement(self) -> str:

@@ -77,7 +77,7 @@ class Bounds(Options):
     def in_words(self) -> str:
         return " and ".join(f"{_WORDS[name]} {str(b).removesuffix(' 00:00:00')}" for name, b in self.bounds.items())
 
-    def within(self, values: Values, zone: str) -> Mask:
+    def inside(self, values: Values, zone: str) -> Mask:
         inside = np.ones(values.size, np.bool_)
         for name, bound in self.bounds.items():
             if isinstance(bound, dt.datetime):
@@ -110,7 +110,7 @@ class Range(ValueRule, Bounds):
 
     def fails(self, column: Column, now: Clock) -> Mask:
         valid = clock.is_day(column.measured.numbers) if self.of_dates else is_number(column)
-        return ~(valid & self.within(column.measured, now.zone))
+        return ~(valid & self.inside(column.measured, now.zone))
 
     def requirement(self) -> str:
         return f"{self.range} is {self.in_words()}"
@@ -148,7 +148,7 @@ class Total(Rule):
 
     @property
     def reads(self) -> Sequence[Read]:
-        return [Read(name, Need.NUMBER) for name in (self.total, *self.of)]
+        return [Read(self.total, Need.NUMBER), *(Read(name, Need.NUMBER, key="of") for name in self.of)]
 
     def judge(self, context: Context) -> Judge:
         columns = [context.column(read.column) for read in self.reads]

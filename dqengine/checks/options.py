@@ -6,10 +6,21 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic_core import core_schema
 
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+
+class OneOrMany:
+    """Marks a list that may be written as its one item."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_before_validator_function(as_list, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        return {"anyOf": [(listed := handler(schema))["items"], listed]}
 
 
 def as_list(value: Any) -> Any:
@@ -33,21 +44,28 @@ def _number(value: Any) -> Decimal | None:
     return Decimal(text) if re.fullmatch(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text) else None
 
 
-def _share(value: Any) -> Decimal:
+def share(value: Any) -> Decimal:
     text = str(value).strip()
     number = _number(text.removesuffix("%"))
-    if number is None or not 0 <= (share := number / 100 if text.endswith("%") else number) <= 1:
+    if number is None or not 0 <= (part := number / 100 if text.endswith("%") else number) <= 1:
         raise ValueError(f'"{value}" is not a share; write it as 95% or 0.95')
-    return share
+    return part
 
 
 def _tolerance(value: Any) -> int | Decimal:
     text = str(value).strip()
     if text.endswith("%"):
-        return _share(text)
+        return share(text)
     if not re.fullmatch(r"\d{1,18}", text):
         raise ValueError(f'"{value}" is neither a count of rows, such as 10, nor a percentage, such as 1%')
     return int(text)
+
+
+def _margin(value: Any) -> str:
+    text = str(value).replace(" ", "")
+    if (number := _number(text.removesuffix("%"))) is None or number < 0:
+        raise ValueError(f'"{value}" is neither an amount, such as 0.01, nor a percentage, such as 20%')
+    return text
 
 
 def moment(value: Any) -> dt.datetime:
@@ -60,6 +78,8 @@ def moment(value: Any) -> dt.datetime:
 
 
 def _bound(value: Any) -> Decimal | dt.datetime:
+    if str(value).endswith("%"):
+        return share(value)
     try:
         return moment(value) if (number := _number(value)) is None else number
     except ValueError:
@@ -80,12 +100,11 @@ def duration(value: Any) -> dt.timedelta:
 
 
 Text = Annotated[str, BeforeValidator(_as_typed)]
-Texts = Annotated[
-    list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str | float]), Field(min_length=1)
-]
+Texts = Annotated[list[Text], Field(min_length=1), OneOrMany()]
 Names = Annotated[Texts, AfterValidator(_distinct)]
 Count = Annotated[int, Field(ge=0)]
-Share = Annotated[Decimal, PlainValidator(_share, json_schema_input_type=float | str)]
+Share = Annotated[Decimal, PlainValidator(share, json_schema_input_type=float | str)]
 Tolerance = Annotated[int | Decimal, PlainValidator(_tolerance, json_schema_input_type=int | str)]
 Bound = Annotated[Decimal | dt.datetime, PlainValidator(_bound, json_schema_input_type=float | str)]
 Duration = Annotated[dt.timedelta, PlainValidator(duration, json_schema_input_type=str)]
+Margin = Annotated[str, PlainValidator(_margin, json_schema_input_type=float | str)]

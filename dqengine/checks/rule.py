@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
-from pydantic import BeforeValidator
 
-from dqengine.checks.options import Options, Text, Tolerance, as_list
+from dqengine.checks.options import OneOrMany, Options, Text, Tolerance
 from dqengine.expr import hazards
 from dqengine.expr.program import Node
 from dqengine.table.arrays import Array, Mask
@@ -18,7 +17,7 @@ from dqengine.table.column import Column
 from dqengine.table.reading import Need
 
 Dimension = Literal["completeness", "accuracy", "consistency", "validity", "uniqueness", "timeliness", "integrity"]
-Allowed = Annotated[list[hazards.Kind], BeforeValidator(as_list)]
+Allowed = Annotated[list[hazards.Kind], OneOrMany()]
 
 PASS, FAIL, SKIP = np.uint8(0), np.uint8(1), np.uint8(2)
 
@@ -27,6 +26,7 @@ class Read(NamedTuple):
     column: str
     need: Need = Need.TEXT
     table: str | None = None  # another table than the rule's own
+    key: str | None = None  # the option that names it, if not the rule's kind
 
 
 class Context(Protocol):
@@ -50,6 +50,7 @@ class Judge:
     verdicts: Callable[[Block], Verdicts]
     notes: list[str] = field(default_factory=list)
     failing_keys: int | None = None
+    added: list[Column] = field(default_factory=list)  # output columns besides the flag
 
 
 class Rule(Options, abc.ABC):

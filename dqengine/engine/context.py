@@ -1,10 +1,12 @@
 """A run's loaded tables, as its rules see them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import threading
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 from dqengine import parallel
-from dqengine.engine.plan import Plan, TablePlan
+from dqengine.engine.plan import Plan, Portion, TablePlan
 from dqengine.expr import binding
 from dqengine.expr.compiler import Compiler, Scope
 from dqengine.expr.program import Node
@@ -12,17 +14,17 @@ from dqengine.expr.vector import Vector
 from dqengine.table.arrays import Array
 from dqengine.table.clock import Clock
 from dqengine.table.codes import Blocks, Plain
-from dqengine.table.column import Column, Origin, Table, find_name
-from dqengine.table.reading import Reading, interpret
+from dqengine.table.column import Column, Origin, find_name
+from dqengine.table.reading import interpret
 
 
 class Loaded:
     """A table's input and its derived columns."""
 
-    def __init__(self, run: Plan, plan: TablePlan, everything: bool) -> None:
+    def __init__(self, run: Plan, plan: TablePlan, everything: bool, portion: Portion) -> None:
         self.plan = plan
         with run.at("tables", plan.name):
-            self.table: Table = plan.read(everything)
+            self.table, self.source_rows = plan.read(everything, portion)
         self.columns = dict(self.table.columns)
         self.scope = Scope(self.columns, run.clock, plan.spec.affinity == "numeric")
         self.derived_hazards: dict[str, Array] = {}
@@ -30,27 +32,54 @@ class Loaded:
             with run.at("tables", plan.name, "derive", name):
                 self._derive(name, self.compile(derivation.expression))
 
+    @property
+    def has_secrets(self) -> bool:
+        return any(reading.sensitive for reading in self.plan.readings.values())
+
     def compile(self, source: str) -> Compiler:
         return Compiler(self.plan.expressions[source], self.scope)
 
     def _derive(self, name: str, compiled: Compiler) -> None:
-        vector = Vector.joined(parallel.each(compiled.root.node.evaluate, Blocks(self.table.rows)))
-        self.columns[name] = column = Column(name, binding.to_values(vector), Plain(self.table.rows))
-        reading = self.plan.readings.get(name, self.plan.default)
-        if compiled.root.is_date:
-            column.origin = Origin.CELLS
-            reading = Reading(reading.zone, reading.need)
-        elif not vector.numeric.any():
-            column.origin = Origin.STRINGS
-        self.table.notes += compiled.notes + interpret(column, reading)
+        node, reading = compiled.root.node, self.plan.readings.get(name, self.plan.default)
+        vector = Vector.joined(parallel.each(node.evaluate, Blocks(self.table.rows)))
+        origin = Origin.CELLS if compiled.root.is_date else Origin.TYPED if vector.numeric.any() else Origin.STRINGS
+        self.columns[name] = column = Column(name, binding.to_values(vector), Plain(self.table.rows), origin)
+        sensitive = reading.sensitive or any(source.sensitive for source in node.columns)
+        self.table.notes += compiled.notes + interpret(column, replace(reading, sensitive=sensitive))
         if vector.hazards is not None:
             self.derived_hazards[name] = vector.hazards
+
+
+class Tables:
+    """Loads each table once. A table that others refer to is whole, even in a partial run."""
+
+    def __init__(self, plan: Plan, every_column: Collection[str]) -> None:
+        self.plan, self.every_column = plan, every_column
+        self.loaded: dict[str, Loaded] = {}
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def whole(self, name: str) -> Loaded:
+        with self._locks[name]:
+            plan = self.plan.tables[name]
+            if name not in self.loaded or self.loaded[name].plan is not plan:
+                everything = name in self.every_column and not self.plan.portion
+                self.loaded[name] = Loaded(self.plan, plan, everything, Portion())
+            return self.loaded[name]
+
+    def to_check(self, name: str) -> Loaded:
+        if not self.plan.portion:
+            return self.whole(name)
+        return Loaded(self.plan, self.plan.tables[name], name in self.every_column, self.plan.portion)
+
+    def keep_only(self, names: Collection[str]) -> None:
+        for name in self.loaded.keys() - names:
+            del self.loaded[name]
 
 
 @dataclass
 class RuleContext:
     own: Loaded
-    load: Callable[[str], Loaded]
+    tables: Tables
     compiled: dict[str, Compiler] = field(default_factory=dict)
 
     @property
@@ -58,26 +87,10 @@ class RuleContext:
         return self.own.scope.clock
 
     def column(self, name: str, table: str | None = None) -> Column:
-        loaded = self.load(table) if table else self.own
+        loaded = self.tables.whole(table) if table else self.own
         return loaded.columns[find_name(name, loaded.plan.names)]
 
     def condition(self, source: str) -> Node:
         if source not in self.compiled:
             self.compiled[source] = self.own.compile(source)
         return self.compiled[source].condition()
-
-
-class Tables:
-    """Loads each table once."""
-
-    def __init__(self, plan: Plan, whole: Mapping[str, bool]) -> None:
-        self.plan, self.whole = plan, whole
-        self.loaded: dict[str, Loaded] = {}
-
-    def __call__(self, name: str) -> Loaded:
-        if name not in self.loaded:
-            self.loaded[name] = Loaded(self.plan, self.plan.tables[name], self.whole[name])
-        return self.loaded[name]
-
-    def keep_only(self, names: set[str]) -> None:
-        self.loaded = {name: loaded for name, loaded in self.loaded.items() if name in names}

@@ -38,6 +38,7 @@ class Outcome:
     hazards: dict[str, Array] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     failing_keys: int | None = None
+    failing_codes: Sequence[Array] = ()  # into its first column's values
     added: Sequence[Column] = ()  # output columns besides its flag
 
 
@@ -45,7 +46,7 @@ def outcomes(loaded: Loaded, checks: Sequence[Check]) -> list[Outcome]:
     found = [_of_check(check, loaded.table.rows) for check in checks]
     if loaded.plan.expressions:
         found.append(_of_hazards(loaded, checks))
-    if loaded.plan.source.malformed:
+    if loaded.table.malformed:
         found.append(_of_malformed(loaded))
     return found
 
@@ -66,6 +67,8 @@ def _of_check(check: Check, rows: int) -> Outcome:
         hazards={kind: check.hazards[kind] for kind in hazards.BITS if kind in check.hazards},
         notes=check.judge.notes,
         failing_keys=check.judge.failing_keys,
+        failing_codes=check.failing_codes,
+        added=check.judge.added,
     )
 
 
@@ -95,7 +98,7 @@ def _of_hazards(loaded: Loaded, checks: Sequence[Check]) -> Outcome:
 
 
 def _of_malformed(loaded: Loaded) -> Outcome:
-    malformed, prefix = loaded.plan.source.malformed, loaded.plan.spec.prefix
+    malformed, prefix = loaded.table.malformed, loaded.plan.spec.prefix
     assert malformed is not None
     codes = np.zeros(loaded.table.rows, np.int32)
     codes[malformed.rows] = np.arange(1, len(malformed.rows) + 1)
@@ -106,6 +109,7 @@ def _of_malformed(loaded: Loaded) -> Outcome:
             prefix + EXTRA_CELLS, Held(texts=arrays.only(extra, np.diff(arrays.buffers(extra)[0]) > 0)), Listed(codes)
         ),
     ]
+    added[-1].sensitive = loaded.has_secrets
     flag = arrays.pack(codes > 0)
     return Outcome(
         MALFORMED_ROW, "the row has as many cells as the header", "validity", flag, added, flag, flag, added=added

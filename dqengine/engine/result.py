@@ -2,13 +2,14 @@
 
 import datetime as dt
 import json
-from collections.abc import Callable, Iterable
+import secrets
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
-from dqengine.errors import DQError, GateError
+from dqengine.errors import DQError, FileError, GateError
 
 Status = Literal["PASS", "WARN", "FAIL", "ERROR"]
 _SEVERITY: list[Status] = ["PASS", "WARN", "FAIL", "ERROR"]
@@ -27,6 +28,11 @@ class Sample(Model):
     values: dict[str, str | None]
 
 
+class Count(Model):
+    value: str | None
+    rows: int
+
+
 class Hazard(Model):
     rows: int
     cure: str
@@ -43,18 +49,39 @@ class RuleResult(Model):
     description: str
     failing_keys: int | None = None
     samples: list[Sample] = []
+    commonest: list[Count] = []
     hazards: dict[str, Hazard] = {}
     notes: list[str] = []
 
 
-class TableResult(Model):
-    status: Status
+class GateResult(Model):
+    status: Status | Literal["SKIPPED"]
+    severity: str
+    description: str
+    detail: str
+    value: float | None = None
+
+
+class Segment(Model):
+    value: str | None
     rows: int
     rows_with_issues: int
-    score: float | None
-    dimensions: dict[str, float | None]
-    rules: dict[str, RuleResult]
+    score: float
+
+
+class TableResult(Model):
+    status: Status
+    rows: int = 0
+    rows_with_issues: int = 0
+    score: float | None = None
+    dimensions: dict[str, float | None] = {}
+    rules: dict[str, RuleResult] = {}
+    gates: dict[str, GateResult] = {}
     failed_gates: list[str] = []
+    layer: str | None = None
+    degraded: str | None = None  # why the fallback was used
+    superseded: int | None = None
+    segments: list[Segment] = []
     replaced_fields: list[str] = []
     respelled: dict[str, int] = {}
     notes: list[str] = []
@@ -64,24 +91,71 @@ class TableResult(Model):
     def flagged(self) -> pa.Table:
         """The input and its flag columns. A file is read again for this, so it must not have changed."""
         if self._flagged is None:
-            raise ValueError("only the result of a run has the rows; this one was read from JSON")
+            raise ValueError("there are no rows: the table had an error, or this result was read from JSON")
         return self._flagged()
+
+
+def overall_score(tables: Collection[TableResult]) -> float | None:
+    rows = sum(table.rows for table in tables)
+    return (rows - sum(table.rows_with_issues for table in tables)) / rows if rows else None
+
+
+class LayerResult(Model):
+    status: Status | Literal["SKIPPED"]
+    score: float | None
+    tables: list[str]
+
+
+class Error(Model):
+    code: int  # as Qlik's ScriptError
+    message: str
+    table: str | None = None
+
+
+class Delivery(Model):
+    alert: str  # its position and service; never its address
+    sent: bool
+    problem: str | None = None
 
 
 class Result(Model):
     version: int = 1
     status: Status
+    score: float | None = None
+    run_id: str = Field(default_factory=lambda: secrets.token_hex(6))
     now: dt.datetime | None = None
     timezone: str | None = None
+    partial: str | None = None  # which rows were checked, if not all
+    degraded: dict[str, str] = {}
+    layers: dict[str, LayerResult] = {}
     tables: dict[str, TableResult] = {}
+    skipped: list[str] = []
     sources: dict[str, list[dict[str, Any]]] = {}
     outputs: list[str] = []
-    errors: list[str] = []
+    certified: list[str] = []
+    alerts: list[Delivery] = []
+    errors: list[Error] = []
     notes: list[str] = []
+    seconds: float | None = None
+    peak_bytes: int | None = None
 
-    @classmethod
-    def of_error(cls, error: DQError | str) -> "Result":
-        return cls(status="ERROR", errors=str(error).splitlines())
+    _error_status: int = PrivateAttr(0)
+
+    def add_errors(self, error: DQError, table: str | None = None) -> None:
+        known = {known.message for known in self.errors}
+        self.errors += [Error(code=error.code(p), message=p, table=table) for p in error.problems if p not in known]
+        self.status, self._error_status = "ERROR", max(self._error_status, error.exit_status)
+
+    def exit_status(self, fail_on: Literal["fail", "warn"] = "fail") -> int:
+        """What the command line exits with."""
+        if self.status == "ERROR":
+            return self._error_status or FileError.exit_status
+        return GateError.exit_status if self.status in ("FAIL", fail_on.upper()) else 0
+
+    def _repr_html_(self) -> str:
+        from dqengine.report import page
+
+        return page.fragment(self)
 
     def to_json(self) -> str:
         """Pure ASCII, so that it survives any console and any default encoding."""
@@ -89,6 +163,6 @@ class Result(Model):
 
     def raise_for_status(self, fail_on: Literal["fail", "warn"] = "fail") -> None:
         """Raise GateError if the status is FAIL or ERROR or, with fail_on="warn", WARN."""
-        if self.status != "PASS" and (self.status != "WARN" or fail_on == "warn"):
+        if self.exit_status(fail_on):
             gates = [f"{name}: {gate}" for name, table in self.tables.items() for gate in table.failed_gates]
-            raise GateError("\n".join([f"data quality: {self.status}", *self.errors, *gates]))
+            raise GateError(f"data quality: {self.status}", *(error.message for error in self.errors), *gates)

@@ -1,74 +1,133 @@
-"""Runs a plan, a table at a time."""
+"""Runs a plan, layer by layer."""
 
-import dataclasses
-import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from typing import get_args
 
-import pyarrow as pa
+from dqengine import parallel, trace
+from dqengine.engine import checking, gating, planning
+from dqengine.engine.checking import Checked
+from dqengine.engine.context import Tables
+from dqengine.engine.plan import Plan
+from dqengine.engine.result import LayerResult, Result, TableResult, overall_score, worst
+from dqengine.errors import TABLE_MISSING, DQError, FileError, counted
+from dqengine.ruleset.model import Layer
 
-from dqengine.engine import outcome, scan, score
-from dqengine.engine.context import Loaded, Tables
-from dqengine.engine.plan import Plan, TablePlan
-from dqengine.engine.result import Result, TableResult, worst
-from dqengine.errors import counted
-from dqengine.formats import export
-from dqengine.ruleset.model import HAS_ANY_ISSUE
-from dqengine.table.column import Column, Table
+Writer = Callable[[Checked], None]
 
-Writer = Callable[[str, Table, TableResult], None]
+_SMALL_BYTES = 8 << 20  # a table of this size cannot keep the cores busy by itself
 
 
-def run(plan: Plan, write: Writer | None = None) -> Result:
-    """`write` is given each flagged table as soon as it has been checked, so that it can then be let go."""
-    checked = [table for table in plan.tables.values() if table.spec.is_checked]
-    tables = Tables(plan, {name: bool(write) and table.spec.is_checked for name, table in plan.tables.items()})
-    result = Result(status="PASS", now=plan.clock.now, timezone=plan.clock.zone)
-    for position, table in enumerate(checked):
-        result.tables[table.name] = _check(plan, tables(table.name), tables, write)
-        for name, parent in tables.loaded.items():
-            if not parent.plan.spec.is_checked:
-                result.notes += [note for note in _parent_notes(name, parent) if note not in result.notes]
-        later = checked[position + 1 :]
-        tables.keep_only({read.table or t.name for t in later for rule in t.spec.rules.values() for read in rule.reads})
-    result.status = worst(table.status for table in result.tables.values())
+def run(plan: Plan, result: Result, write: Writer | None, past: gating.Past) -> None:
+    """Fills in the result as it goes. `write` is given each table once it is checked, so that it can be let go."""
+    runner, ruleset = _Runner(plan, result, write, past), plan.ruleset
+    if ruleset.on_error == "stop" and not ruleset.stop_on_fail:  # no later layer can be spared, so fail before any work
+        runner.stop_for(plan.broken)
+    layers = {
+        layer: [n for n, spec in plan.checked.items() if spec.layer == layer] for layer in (None, *get_args(Layer))
+    }
+    waiting, stopped_by = list(plan.checked), None
+    for layer, names in layers.items():
+        if not names:
+            continue
+        if stopped_by:
+            result.skipped += names
+            result.layers[str(layer)] = LayerResult(status="SKIPPED", score=None, tables=names)
+            result.notes.append(f"the {layer} layer was skipped, because {stopped_by} failed")
+            continue
+        for batch in runner.batches(names):
+            result.tables |= dict(zip(batch, parallel.each(runner.table, batch), strict=True))
+            waiting = [name for name in waiting if name not in batch]
+            runner.release({other for name in waiting for other in (name, *ruleset.tables[name].others())})
+        tables = [result.tables[name] for name in names]
+        status = worst(table.status for table in tables)
+        if layer:
+            result.layers[layer] = LayerResult(status=status, score=overall_score(tables), tables=names)
+        if ruleset.stop_on_fail and status in ("FAIL", "ERROR"):
+            stopped_by = f"the {layer} layer" if layer else "a table with no layer"
+    needed = {other for name in result.tables for other in (name, *ruleset.tables[name].others())}
+    runner.stop_for({name: error for name, error in plan.broken.items() if name in needed or not stopped_by})
     result.sources = {name: table.source.describe() for name, table in plan.tables.items()}
-    return result
+    result.degraded = {name: table.degraded for name, table in plan.tables.items() if table.degraded and name in needed}
+    result.score = overall_score(result.tables.values())
+    statuses = [table.status for table in result.tables.values()]
+    result.status = worst([*statuses, "ERROR" if result.errors else "WARN" if result.degraded else "PASS"])
 
 
-def _check(plan: Plan, loaded: Loaded, tables: Tables, write: Writer | None) -> TableResult:
-    name, spec, table = loaded.plan.name, loaded.plan.spec, loaded.table
-    checks = scan.prepare(plan, loaded, tables)
-    scan.scan(plan, name, table.rows, checks)
-    outcomes = outcome.outcomes(loaded, checks)
-    result = score.score(spec, table.rows, outcomes)
+class _Runner:
+    def __init__(self, plan: Plan, result: Result, write: Writer | None, past: gating.Past) -> None:
+        self.plan, self.result, self.write, self.past = plan, result, write, past
+        self.tables = Tables(plan, plan.checked if write else ())
+        self._lock = threading.Lock()
 
-    added = [loaded.columns[derived] for derived in spec.derive]
-    for found in outcomes:
-        added += [Column.flag(spec.prefix + found.name, found.flag, table.rows), *found.added]
-    added.append(Column.flag(spec.prefix + HAS_ANY_ISSUE, score.issues(outcomes, table.rows), table.rows))
-    new = {column.name: column for column in added}
-    result.replaced_fields = [field for field in loaded.plan.source.names if field in new]
-    result.notes = table.notes + [
-        f'the input\'s "{field}" is replaced in the output' for field in result.replaced_fields
-    ]
-    result._flagged = functools.partial(_flagged, loaded.plan, Table(table.rows, new))
-    if write:
-        kept = {field: column for field, column in table.columns.items() if field not in new}
-        write(name, dataclasses.replace(table, columns=kept | new), result)
-    return result
+    def batches(self, names: list[str]) -> Iterator[list[str]]:
+        """Small tables go through the cores together, and a large one has them to itself."""
+        batch: list[str] = []
+        for name in names:
+            spec = self.plan.ruleset.tables[name]
+            sources = [self.plan.tables.get(other) for other in (name, *spec.others())]
+            alone = not all(t and t.source.files and not t.spec.fallback for t in sources)
+            alone = alone or sum(file.size for file in self.plan.tables[name].source.files) > _SMALL_BYTES
+            if batch and (alone or len(batch) == 8 * parallel.threads()):
+                yield batch
+                batch = []
+            if alone:
+                yield [name]
+            else:
+                batch.append(name)
+        yield batch
 
+    def stop_for(self, errors: dict[str, DQError]) -> None:
+        """Record the errors and, unless the ruleset says to continue, raise them."""
+        for name, error in errors.items():
+            self.result.add_errors(error, name)
+        if errors and self.plan.ruleset.on_error == "stop":
+            first = next(iter(errors.values()))
+            first.args = tuple(problem for error in errors.values() for problem in error.problems)
+            raise first
 
-def _flagged(plan: TablePlan, added: Table) -> pa.Table:
-    table = export.source_to_arrow(plan.source, plan.default, plan.readings)
-    table = table.drop_columns([name for name in table.column_names if name in added.columns])
-    more = export.to_arrow(added)
-    return pa.table([*table.columns, *more.columns], pa.schema([*table.schema, *more.schema]))
+    def table(self, name: str) -> TableResult:
+        spec = self.plan.ruleset.tables[name]
+        with trace.step("table", table=name) as logged:
+            while not (broken := [other for other in (name, *spec.others()) if other in self.plan.broken]):
+                try:
+                    checked = checking.check(name, self.tables, self.past)
+                    if self.write:
+                        self.write(checked)
+                    logged |= {"rows": checked.result.rows, "status": checked.result.status}
+                    return checked.result
+                except DQError as error:
+                    self._blame(name, error)
+            self.stop_for({other: self.plan.broken[other] for other in broken})
+            if name not in broken:
+                problem = f'"{name}" was not checked, because it needs "{broken[0]}"'
+                self.result.add_errors(FileError(problem, code=TABLE_MISSING), name)
+            logged["status"] = "ERROR"
+            return TableResult(status="ERROR", layer=spec.layer)
 
+    def _blame(self, name: str, error: DQError) -> None:
+        """A source that fails is given up, which may bring in its fallback. Any other error is the table's own."""
+        with self._lock:
+            for other in (name, *self.plan.ruleset.tables[name].others()):
+                table = self.plan.tables.get(other)
+                if (
+                    isinstance(error, FileError)
+                    and table
+                    and any(error.path == file.path for file in table.source.files)
+                ):
+                    planning.fall_back(self.plan, other, error)
+                    return
+            self.plan.broken[name] = error
 
-def _parent_notes(name: str, parent: Loaded) -> list[str]:
-    notes = list(parent.table.notes)
-    if malformed := parent.plan.source.malformed:
-        notes.append(
-            f"{counted(len(malformed.rows), 'row')} with too few or too many cells, first on line {malformed.lines[0]}"
-        )
-    return [f"{name}: {note}" for note in notes]
+    def release(self, needed: set[str]) -> None:
+        """Let go of the other tables, first keeping what a reader should know of those that have no result."""
+        for name, loaded in self.tables.loaded.items():
+            notes = [] if loaded.plan.spec.is_checked else list(loaded.table.notes)
+            if (odd := loaded.table.malformed) and not loaded.plan.spec.is_checked:
+                notes.append(
+                    f"{counted(len(odd.rows), 'row')} with too few or too many cells, first on line {odd.lines[0]}"
+                )
+            self.result.notes += [
+                note for note in (f"{name}: {note}" for note in notes) if note not in self.result.notes
+            ]
+        self.tables.keep_only(needed)

@@ -18,6 +18,8 @@ from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
 from dqengine.table.column import Column, count_rows
 
+COMMONEST_AMONG = 200_000  # how many of a rule's failures are searched for its commonest values
+
 
 def empty_bitmap(rows: int) -> Array:
     return np.zeros((rows + 7) // 8, np.uint8)
@@ -34,7 +36,12 @@ class Check:
     columns: list[Column]  # what it reads of its own table
     failed: Array
     skipped: int = 0
+    failing_codes: list[Array] = field(default_factory=list)  # of a one-column rule's first failures
     hazards: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def is_of_one_column(self) -> bool:
+        return len(self.columns) == 1 or sum(read.table is None for read in self.rule.reads) == 1
 
     def verdicts(self, block: Block) -> Verdicts:
         rows, marks = self.judge.verdicts(block)
@@ -49,8 +56,8 @@ class Check:
 def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
     """Do each rule's work on values. Errors that only the columns' types reveal are raised together."""
     rules = loaded.plan.spec.rules
-    for table in dict.fromkeys(read.table for rule in rules.values() for read in rule.reads if read.table):
-        tables(table)
+    for table in loaded.plan.spec.others():
+        tables.whole(table)
     keyed = (read for rule in rules.values() if rule.kind in ("unique", "exists") for read in rule.reads)
     count_rows({RuleContext(loaded, tables).column(read.column) for read in keyed if not read.table})
 
@@ -77,26 +84,31 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
 
 
 def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check]) -> None:
-    def scan_block(block: Block) -> list[int]:
-        skipped = []
-        for check in checks:
-            try:
-                verdicts, marks = check.verdicts(block)
-            except RulesetError:
-                with plan.at("tables", table, "rules", check.name):
-                    raise
-            failed = verdicts == FAIL
-            block.of(check.failed)[:] = arrays.pack(failed)
-            skipped.append(int(np.count_nonzero(verdicts) - np.count_nonzero(failed)))
-            if marks is not None:
-                for kind, bits in hazard_bitmaps(marks, check.rule.allow).items():
-                    block.of(check.hazards.setdefault(kind, empty_bitmap(rows)))[:] = bits
-        return skipped
+    collecting = {check.name: COMMONEST_AMONG for check in checks if check.is_of_one_column}
+
+    def scan_one(check: Check, block: Block) -> tuple[int, Array | None]:
+        try:
+            verdicts, marks = check.verdicts(block)
+        except RulesetError:
+            with plan.at("tables", table, "rules", check.name):
+                raise
+        failed = verdicts == FAIL
+        block.of(check.failed)[:] = arrays.pack(failed)
+        if marks is not None:
+            for kind, bits in hazard_bitmaps(marks, check.rule.allow).items():
+                block.of(check.hazards.setdefault(kind, empty_bitmap(rows)))[:] = bits
+        count = np.count_nonzero(failed)
+        codes = check.columns[0].read(block)[failed] if count and collecting.get(check.name) else None
+        return int(np.count_nonzero(verdicts) - count), codes
 
     blocks = Blocks(rows)
-    for skipped in progress.track(parallel.ordered(scan_block, blocks), f"Checking {table}", len(blocks)):
-        for check, count in zip(checks, skipped, strict=True):
-            check.skipped += count
+    scanned = parallel.ordered(lambda block: [scan_one(check, block) for check in checks], blocks)
+    for found in progress.track(scanned, f"Checking {table}", len(blocks)):
+        for check, (skipped, codes) in zip(checks, found, strict=True):
+            check.skipped += skipped
+            if codes is not None:
+                check.failing_codes.append(codes[: collecting[check.name]].astype(np.int32))
+                collecting[check.name] -= len(check.failing_codes[-1])
 
 
 def hazard_bitmaps(marks: Array, allowed: Sequence[str]) -> dict[str, Array]:

@@ -15,7 +15,7 @@ _TOKEN = re.compile(
     rf"""(?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
     |(?P<literal>[xX]'[^']*'|'[^']*(?:''[^']*)*'
         |(?:0[xX][0-9a-fA-F_]+|(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][+-]?{_DIGITS})?)\w*)
-    |(?P<quoted>"[^"]*(?:""[^"]*)*"|`[^`]*(?:``[^`]*)*`|\[[^]]*(?:]][^]]*)*]|\$\{{[^}}]*}}|\$[\w$]+)
+    |(?P<quoted>"[^"]*(?:""[^"]*)*"|`[^`]*(?:``[^`]*)*`|\[[^]]*(?:]][^]]*)*]|\$[\w$]+)
     |(?P<word>[^\W\d][\w$]*)
     |(?P<symbol>\|\||->>|->|<<|>>|<=|>=|<>|!=|==|[-+*/%&|~<>=(),])""",
     re.VERBOSE | re.DOTALL,
@@ -107,7 +107,7 @@ def _tokens(source: str) -> Iterator[_Token]:
 
 def _unquoted(text: str) -> str:
     if text[0] == "$":
-        return text[2:-1] if text[1] == "{" else text[1:]
+        return text[1:]
     return text[1:-1].replace(2 * text[-1], text[-1])
 
 

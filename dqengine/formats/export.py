@@ -1,6 +1,6 @@
 """A table as ordinary typed Arrow, and as Parquet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -8,12 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqengine import parallel, progress
-from dqengine.formats.frames import FrameSource
-from dqengine.formats.source import Source
 from dqengine.table import arrays, clock
 from dqengine.table.codes import Bits, Block, Blocks
 from dqengine.table.column import Column, Table
-from dqengine.table.reading import Reading
 from dqengine.table.values import CODE, TIME
 from dqkernels import hashing
 
@@ -77,10 +74,6 @@ def _typed_batches(table: Table) -> Iterator[pa.Table]:
 
 def to_arrow(table: Table) -> pa.Table:
     return pa.concat_tables(_typed_batches(table))
-
-
-def source_to_arrow(source: Source, default: Reading, readings: Mapping[str, Reading]) -> pa.Table:
-    return source.table if isinstance(source, FrameSource) else to_arrow(source.read(source.names, default, readings))
 
 
 def write_parquet(table: Table, name: str, out: BinaryIO) -> None:

@@ -4,13 +4,14 @@ import contextlib
 import os
 import secrets
 import stat
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from dqengine.errors import FileError
+from dqengine.errors import FILE_MISSING, GENERAL, WRONG_FORMAT, FileError
 from dqengine.table.arrays import Array
 
 PARTIAL = ".dqengine-partial"
@@ -21,7 +22,8 @@ def explained(path: Path, action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FileError(f"{path}: cannot {action}: {error.strerror or error}") from error
+        code = FILE_MISSING if isinstance(error, FileNotFoundError) else GENERAL
+        raise FileError(f"{path}: cannot {action}: {error.strerror or error}", code=code, path=path) from error
 
 
 class InputFile:
@@ -40,8 +42,8 @@ class InputFile:
                 status = os.fstat(file.fileno())
         self.size, self.modified, self._version = status.st_size, status.st_mtime, _version(status)
 
-    def error(self, problem: str) -> FileError:
-        return FileError(f"{self.path}: {problem}")
+    def error(self, problem: str, code: int = WRONG_FORMAT) -> FileError:
+        return FileError(f"{self.path}: {problem}", code=code, path=self.path)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -50,7 +52,7 @@ class InputFile:
                 yield file
             finally:  # a change is also the true cause of whatever damage the reader met
                 if not file.closed and _version(os.fstat(file.fileno())) != self._version:
-                    raise self.error("changed while it was being read; run again once it has been written")
+                    raise self.error("changed while it was being read; run again once it has been written", GENERAL)
 
     def read(self, offset: int, size: int) -> Array:
         data = np.empty(size, np.uint8)
@@ -65,6 +67,15 @@ def _version(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def _mark(path: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def leftovers(path: Path) -> list[Path]:
+    """What killed attempts to write this file left."""
+    return list(path.parent.glob(f"{_mark(path)}*{PARTIAL}"))
+
+
 class Batch:
     """Files that take their final names together, once all have been written."""
 
@@ -76,11 +87,19 @@ class Batch:
 
     @contextlib.contextmanager
     def create(self, path: Path) -> Iterator[BinaryIO]:
-        self._partial[path] = partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+        self.discard(path)
+        self._partial[path] = partial = path.with_name(f"{_mark(path)}{secrets.token_hex(4)}{PARTIAL}")
         with explained(path, "write it"), partial.open("xb") as file:
             with contextlib.suppress(OSError):  # a file that was restricted stays so
                 partial.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
             yield file
+
+    def open_staged(self, path: Path) -> BinaryIO:
+        return self._partial[path].open("rb")
+
+    def discard(self, path: Path) -> None:
+        with contextlib.suppress(OSError, KeyError):
+            self._partial.pop(path).unlink()
 
     def commit(self) -> None:
         for path, partial in self._partial.items():
@@ -89,9 +108,8 @@ class Batch:
         self._partial.clear()
 
     def __exit__(self, *_: object) -> None:
-        for partial in self._partial.values():
-            with contextlib.suppress(OSError):
-                partial.unlink()
+        for path in list(self._partial):
+            self.discard(path)
 
 
 @contextlib.contextmanager

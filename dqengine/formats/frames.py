@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqengine import parallel
+from dqengine import parallel, trace
 from dqengine.errors import FileError, RulesetError
 from dqengine.formats.files import InputFile
 from dqengine.formats.source import Source, distinct_names, match_names
@@ -29,8 +29,8 @@ class FrameSource(Source):
         self.names, self._notes = distinct_names(table.column_names)
         self.table, self.zone = table.rename_columns(self.names), zone
 
-    def load(self, names: Collection[str]) -> Table:
-        return _table(self.table, [name for name in self.names if name in names], self.zone, self._notes)
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
+        return _table(self.table[:limit], [name for name in self.names if name in names], self.zone, self._notes)
 
 
 class ParquetSource(Source):
@@ -39,12 +39,15 @@ class ParquetSource(Source):
         own_names = [self._read(file, None).column_names for file in files]
         self.names, self._matches = own_names[0], match_names(files, own_names)
 
-    def load(self, names: Collection[str]) -> Table:
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
         wanted = [name for name in self.names if name in names] or self.names[:1]
-        parts = [
-            self._read(file, [match[name] for name in wanted]).rename_columns(wanted)
-            for file, match in zip(self.files, self._matches, strict=True)
-        ]
+        parts: list[pa.Table] = []
+        for file, match in zip(self.files, self._matches, strict=True):
+            with trace.step("file", path=file.path) as outcome:
+                parts.append(self._read(file, [match[name] for name in wanted], limit).rename_columns(wanted))
+                outcome["rows"] = len(parts[-1])
+            if limit is not None and not (limit := limit - len(parts[-1])):
+                break
         try:
             table = pa.concat_tables(parts, promote_options="permissive")
         except pa.ArrowException as error:
@@ -52,7 +55,7 @@ class ParquetSource(Source):
         return _table(table, [name for name in wanted if name in names], self.zone, [])
 
     @staticmethod
-    def _read(file: InputFile, columns: list[str] | None) -> pa.Table:
+    def _read(file: InputFile, columns: list[str] | None, limit: int | None = None) -> pa.Table:
         """With no columns named, only the schema."""
         import pyarrow.parquet as pq
 
@@ -63,7 +66,9 @@ class ParquetSource(Source):
                     if len(set(parquet.schema_arrow.names)) < len(parquet.schema_arrow):
                         raise file.error("has two columns of one name; rename one")
                     return parquet.schema_arrow.empty_table()
-                table = parquet.read(columns).select(columns)
+                sizes = [parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)]
+                needed = len(sizes) if limit is None else int(np.searchsorted(np.cumsum(sizes), limit)) + 1
+                table = parquet.read_row_groups(range(len(sizes))[:needed], columns).select(columns)[:limit]
                 table.validate(full=True)
                 return table
             except (pa.ArrowException, OSError, UnicodeError) as error:

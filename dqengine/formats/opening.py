@@ -1,12 +1,13 @@
 """Chooses the format for what the user gave as a source."""
 
 import dataclasses
+import fnmatch
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dqengine.errors import FileError
+from dqengine.errors import FILE_MISSING, FileError, RulesetError
 from dqengine.formats import excel
 from dqengine.formats.csv.reader import CsvOptions, CsvSource
 from dqengine.formats.csv.text import Text
@@ -36,7 +37,7 @@ def expand(path: Path) -> list[Path]:
         return [path]
     found = [Path(match) for match in sorted(glob.glob(as_pattern(path), recursive=True))]  # noqa: PTH207
     if not (files := [match for match in found if not match.is_dir()]):
-        raise FileError(f"{path}: no file matches")
+        raise FileError(f"{path}: no file matches", code=FILE_MISSING)
     return files
 
 
@@ -56,3 +57,32 @@ def _open_files(paths: Sequence[Path], zone: str, options: CsvOptions) -> Source
             return CsvSource(sheets, dataclasses.replace(options, delimiter=","))
         case _:
             return CsvSource([Text(file, options.encoding) for file in files], options)
+
+
+def refuse_overwriting(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
+    """`inputs` may be patterns, which must not come to match an output either."""
+    real = [Path(os.path.realpath(output)) for output in outputs]
+    if len({str(path).casefold() for path in real}) < len(real):
+        raise RulesetError(
+            f"two outputs would be {max(real, key=real.count)}; rename a table, or move its certified copy"
+        )
+    known = {_identity(path): path for path in real}
+    for given in inputs:
+        clash = known.get(_identity(Path(os.path.realpath(given))))
+        if clash is None and {"*", "?"}.intersection(str(given)):
+            clash = next((path for path in real if _matches(path, as_pattern(Path(os.path.realpath(given))))), None)
+        if clash:
+            raise RulesetError(f"{clash} would be both an output and an input ({given}); choose another place for it")
+
+
+def _identity(path: Path) -> object:
+    """The same for every name of one file, links included."""
+    try:
+        status = path.stat()
+    except OSError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else path
+
+
+def _matches(path: Path, pattern: str) -> bool:
+    return fnmatch.fnmatch(str(path), pattern.replace(f"**{os.sep}", "*")) if "**" in pattern else path.match(pattern)

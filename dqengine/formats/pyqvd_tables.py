@@ -10,8 +10,7 @@ from dqengine.formats.source import Source, distinct_names
 from dqengine.table import arrays, display
 from dqengine.table.codes import Plain
 from dqengine.table.column import Column, Table
-from dqengine.table.reading import spelling_traits
-from dqengine.table.values import Held
+from dqengine.table.reading import spelled
 
 _FORMATS = {
     "DateValue": display.DATE,
@@ -31,17 +30,17 @@ class PyqvdSource(Source):
         self.rows = table.data
         self.names, self._notes = distinct_names(table.columns)
 
-    def load(self, names: Collection[str]) -> Table:
-        columns = {name: self._column(name, i) for i, name in enumerate(self.names) if name in names}
-        return Table(len(self.rows), columns, notes=list(self._notes))
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
+        rows = self.rows[:limit]
+        columns = {name: self._column(name, rows, i) for i, name in enumerate(self.names) if name in names}
+        return Table(len(rows), columns, notes=list(self._notes))
 
-    def _column(self, name: str, position: int) -> Column:
-        cells = [(row[position], type(row[position]).__name__) for row in self.rows]
+    def _column(self, name: str, rows: list[Any], position: int) -> Column:
+        cells = [(row[position], type(row[position]).__name__) for row in rows]
         numbers = np.array(
             [np.nan if kind in ("NoneType", "StringValue") else cell.calculation_value for cell, kind in cells], float
         )
         texts = pa.array([None if kind in _BARE else cell.display_value for cell, kind in cells], arrays.TEXT)
         kinds = {kind for _, kind in cells}
         number_format = next((_FORMATS[kind] for kind in _FORMATS if kind in kinds), display.UNKNOWN)
-        traits = spelling_traits(texts, arrays.present(texts) & ~np.isnan(numbers))
-        return Column(name, Held(numbers, texts, traits, number_format), Plain(len(cells)))
+        return Column(name, spelled(numbers, texts, number_format), Plain(len(cells)))

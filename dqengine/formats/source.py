@@ -2,42 +2,37 @@
 
 import abc
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from dqengine import parallel
-from dqengine.errors import RulesetError
+from dqengine.errors import FIELD_MISSING, RulesetError
 from dqengine.formats.files import InputFile
-from dqengine.table.arrays import Array, Texts
 from dqengine.table.column import Table, folded
 from dqengine.table.reading import Reading, interpret
-
-
-@dataclass
-class Malformed:
-    """Rows with too few or too many cells."""
-
-    rows: Array
-    lines: Array
-    extra_cells: Texts
 
 
 class Source(abc.ABC):
     names: list[str]
     files: Sequence[InputFile] = ()
     delimiter = ","
-    malformed: Malformed | None = None  # known once loaded
 
     @abc.abstractmethod
-    def load(self, names: Collection[str]) -> Table:
-        """These columns as the source has them, in its order."""
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
+        """These columns as the source has them, in its order. With a limit, only the first rows are read."""
 
     def describe(self) -> list[dict[str, object]]:
         """How each file was read."""
         return [{"path": str(file.path), "bytes": file.size} for file in self.files]
 
-    def read(self, names: Collection[str], default: Reading, readings: Mapping[str, Reading] | None = None) -> Table:
+    def read(
+        self,
+        names: Collection[str],
+        default: Reading,
+        readings: Mapping[str, Reading] | None = None,
+        limit: int | None = None,
+    ) -> Table:
         """These columns with their meaning."""
-        table = self.load(names)
+        table = self.load(names, limit)
 
         def read_one(name: str) -> list[str] | RulesetError:
             try:
@@ -79,6 +74,8 @@ def match_names(files: Sequence[InputFile], names: Sequence[Sequence[str]]) -> l
         lacks += [(files[0], name, file) for name in sorted(exact.difference(match.values()))]
         if lacks:
             without, name, other = lacks[0]
-            raise without.error(f'has no column "{name}", which {other.path} has; the files of a table must match')
+            raise without.error(
+                f'has no column "{name}", which {other.path} has; the files of a table must match', FIELD_MISSING
+            )
         matches.append({name: found for name, found in match.items() if found is not None})
     return matches

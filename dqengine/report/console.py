@@ -12,13 +12,23 @@ _SAMPLES = 3
 
 def summary(result: Result) -> str:
     lines = [line for name, table in result.tables.items() for line in (*_table(name, table), "")]
+    lines += [f"layer {name}: {layer.status}, score {percent(layer.score)}" for name, layer in result.layers.items()]
+    lines += [f"degraded: {name} was read from its fallback: {why}" for name, why in result.degraded.items()]
     lines += [f"note: {note}" for note in result.notes]
+    lines += [f"error {error.code}: {error.message}" for error in result.errors]
+    lines += [f"{alert.alert} " + ("was sent" if alert.sent else f"failed: {alert.problem}") for alert in result.alerts]
+    lines += [f"Certified {path}" for path in result.certified]
     if result.outputs:
         lines.append(f"Wrote {', '.join(result.outputs)}")
-    return terminal.lines([*lines, f"Verdict: {result.status}"])
+    return terminal.lines(
+        [*lines, f"Verdict: {result.status}" + (f" (partial: {result.partial})" if result.partial else "")]
+    )
 
 
 def _table(name: str, table: TableResult) -> Iterator[str]:
+    if table.status == "ERROR":
+        yield f"ERROR  {name}: not checked"
+        return
     yield (
         f"{table.status}  {name}: score {percent(table.score)}, "
         f"{table.rows_with_issues:,} of {counted(table.rows, 'row')} with issues"
@@ -26,6 +36,13 @@ def _table(name: str, table: TableResult) -> Iterator[str]:
     if table.rows and table.dimensions:
         yield "  " + "  ".join(f"{dimension} {percent(score)}" for dimension, score in table.dimensions.items())
     yield from (f"  gate: {gate}" for gate in table.failed_gates)
+    yield from (f"  gate skipped: {n}: {gate.detail}" for n, gate in table.gates.items() if gate.status == "SKIPPED")
+    if table.superseded:
+        yield f"  {counted(table.superseded, 'row')} superseded"
+    if table.segments:
+        yield "  worst segments: " + ", ".join(
+            f"{terminal.cell(s.value)} {percent(s.score)}" for s in table.segments[:5]
+        )
     shown = {name: rule for name, rule in table.rules.items() if rule.failed or rule.hazards or rule.notes}
     if shown:
         yield ""

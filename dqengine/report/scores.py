@@ -1,42 +1,70 @@
-"""A result as tables for Qlik. They share one field, and a dot keeps their names apart from every flag's."""
+"""A result as tables for Qlik. They share only DQ.Table, and a dot keeps their names apart from every flag's."""
 
+import datetime as dt
+from collections.abc import Iterator
 from typing import Any, get_args
 
 import pyarrow as pa
 
 from dqengine.checks.rule import Dimension
-from dqengine.engine.result import Result
+from dqengine.engine.result import Result, TableResult
+from dqengine.formats.frames import FrameSource
+from dqengine.table.column import Table
+
+KEY = "DQ.Table"
 
 
-def as_table(rows: list[dict[str, Any]], fields: list[str]) -> pa.Table:
-    return pa.table({f"DQ.{name}": [row.get(name) for row in rows] for name in fields})
+def as_table(rows: list[dict[str, Any]], fields: list[str], prefix: str = "DQ.") -> Table:
+    frame = pa.table({KEY if name == "Table" else prefix + name: [row.get(name) for row in rows] for name in fields})
+    return FrameSource(frame, "UTC").load(frame.column_names)
 
 
-def summary(result: Result) -> pa.Table:
+def run_time(result: Result) -> dt.datetime | None:
+    return result.now and result.now.replace(tzinfo=None, microsecond=0)
+
+
+def summary(result: Result) -> Table:
     """A row for each table."""
-    assert result.now is not None
+    tables = result.tables | dict.fromkeys(result.skipped, TableResult(status="PASS"))
     rows = [
         {
             "Table": name,
-            "RunTime": result.now.replace(tzinfo=None, microsecond=0),
+            "RunID": result.run_id,
+            "RunTime": run_time(result),
             "RunStatus": result.status,
-            "Status": table.status,
+            "Partial": int(bool(result.partial)),
+            "Layer": next((layer for layer, found in result.layers.items() if name in found.tables), None),
+            "Status": "SKIPPED" if name in result.skipped else table.status,
+            "Degraded": int(bool(table.degraded)),
             "Rows": table.rows,
             "RowsWithIssues": table.rows_with_issues,
             "Score": table.score,
             **{dimension.title(): table.dimensions.get(dimension) for dimension in get_args(Dimension)},
         }
-        for name, table in result.tables.items()
+        for name, table in tables.items()
     ]
     return as_table(rows, list(rows[0]))
 
 
-def rules(result: Result) -> pa.Table:
-    """A row for each rule of each table."""
-    fields = ["Table", "Rule", "Dimension", "Severity", "RuleStatus", "Failed", "Passed", "Skipped", "Description"]
+def rule_rows(table: TableResult) -> Iterator[dict[str, Any]]:
+    for name, found in (table.rules | table.gates).items():
+        details = {key.title(): getattr(found, key, None) for key in _RULE_DETAILS}
+        yield {"Rule": name, "RuleStatus": found.status, **details}
+
+
+_RULE_DETAILS = ["dimension", "severity", "failed", "passed", "skipped", "value", "description"]
+
+
+def rules(result: Result) -> Table:
+    """A row for each rule and gate of each table."""
+    rows = [{"Table": name, **row} for name, table in result.tables.items() for row in rule_rows(table)]
+    return as_table(rows, ["Table", "Rule", "RuleStatus", *map(str.title, _RULE_DETAILS)])
+
+
+def segments(result: Result) -> Table:
     rows = [
-        (table_name, name, r.dimension, r.severity, r.status, r.failed, r.passed, r.skipped, r.description)
-        for table_name, table in result.tables.items()
-        for name, r in table.rules.items()
+        {"Table": name, "Value": s.value, "Rows": s.rows, "RowsWithIssues": s.rows_with_issues, "Score": s.score}
+        for name, table in result.tables.items()
+        for s in table.segments
     ]
-    return as_table([dict(zip(fields, row, strict=True)) for row in rows], fields)
+    return as_table(rows, ["Table", "Value", "Rows", "RowsWithIssues", "Score"], "DQ.Segment.")

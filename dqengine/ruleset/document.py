@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from dqengine.errors import FileError, RulesetError
+from dqengine.errors import FILE_MISSING, FileError, RulesetError
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 30
@@ -20,14 +20,13 @@ class Document:
     path: Path | None = None
     lines: dict[Place, str] = field(default_factory=dict)  # file:line
     folder: Path = field(default_factory=Path)
+    included: list[Path] = field(default_factory=list)
+    secrets: set[str] = field(default_factory=set)
 
     def where(self, *place: str | int) -> str:
         """The line of the nearest key, or the keys themselves for a ruleset that is not a file."""
         found = next((self.lines[place[:n]] for n in range(len(place), -1, -1) if place[:n] in self.lines), None)
         return found or ".".join(["ruleset", *map(str, place)])
-
-    def resolve(self, path: str) -> Path:
-        return self.folder / path.replace("\\", "/")
 
 
 def read(path: Path) -> tuple[Any, Document]:
@@ -35,7 +34,7 @@ def read(path: Path) -> tuple[Any, Document]:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise FileError(f"{path}: cannot read the ruleset: {error.strerror}") from error
+        raise FileError(f"{path}: cannot read the ruleset: {error.strerror}", code=FILE_MISSING) from error
     if len(text) > MAX_BYTES:
         raise RulesetError(f"{path}:1: the ruleset is larger than the limit of {MAX_BYTES >> 20} MB")
     document = Document(path, {(): f"{path}:1"}, path.parent)

@@ -9,39 +9,44 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from dqengine.checks import RULES
+from dqengine import trace
+from dqengine.checks import GATES, RULES
+from dqengine.checks.gates import Gate
 from dqengine.checks.rule import Rule
 from dqengine.errors import RulesetError, unknown
 from dqengine.ruleset import document as documents
+from dqengine.ruleset import expansion
 from dqengine.ruleset.document import Document, Place
 from dqengine.ruleset.model import Ruleset
 
 
-def load(given: Any) -> tuple[Ruleset, list[str]]:
+def load(given: Any, variables: Mapping[str, str]) -> tuple[Ruleset, list[str]]:
     """The ruleset without its wrong parts, and what is wrong with them, so that later checks can add to the list."""
     if isinstance(given, Ruleset):
         return given, []
     data, document = documents.read(Path(given)) if isinstance(given, str | os.PathLike) else (given, Document())
     if not isinstance(data, Mapping):
         raise RulesetError(f"{document.where()}: a ruleset is a mapping that begins with tables:")
-    problems: list[str] = []
+    data, problems = expansion.expand(data, document, variables)
     try:
         ruleset = Ruleset.model_validate(data)
     except ValidationError as failure:
         for error in failure.errors():
             problems.append(_worded(error, data, document))
         for error in failure.errors():
-            data = _without(data, error["loc"][: 4 if error["loc"][2:3] in (("rules",), ("columns",)) else 3])
+            data = _without(
+                data, error["loc"][: 4 if error["loc"][2:3] in (("rules",), ("gates",), ("columns",)) else 3]
+            )
         try:
             ruleset = Ruleset.model_validate(data)
         except ValidationError:
-            raise RulesetError(*problems) from None
+            raise RulesetError(*(trace.redacted(problem, document.secrets) for problem in problems)) from None
     ruleset._document = document
-    return ruleset, problems
+    return ruleset, [trace.redacted(problem, document.secrets) for problem in problems]
 
 
-def load_strictly(given: Any) -> Ruleset:
-    ruleset, problems = load(given)
+def load_strictly(given: Any, variables: Mapping[str, str]) -> Ruleset:
+    ruleset, problems = load(given, variables)
     if problems:
         raise RulesetError(*problems)
     return ruleset
@@ -85,11 +90,14 @@ def _keys_at(data: Any, place: Place) -> list[str]:
     """The keys that the model at `place` takes."""
     annotation: Any = Ruleset
     for part in place:
-        data, kind = data[part], _container(annotation)
+        kind = _container(annotation)
+        data = (
+            data if isinstance(part, int) and isinstance(data, Mapping) else data[part]
+        )  # one item may stand for a list
         fields = _fields(kind) if isinstance(kind, type) else {}
         annotation = fields[str(part)].annotation if fields else typing.get_args(kind)[-1]
-        if _container(annotation) is Rule:
-            annotation = next(RULES[key] for key in data if key in RULES)
+        if kinds := {Rule: RULES, Gate: GATES}.get(_container(annotation)):
+            annotation = next(kinds[key] for key in data if key in kinds)  # type: ignore[index, operator]
     return list(_fields(_container(annotation)))
 
 

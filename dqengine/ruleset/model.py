@@ -1,47 +1,56 @@
 """The ruleset's own keys. Each rule's are in `dqengine.checks`."""
 
 import codecs
+import os
 import re
 import zoneinfo
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar, Union
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PrivateAttr, model_validator
 
-from dqengine.checks import RULES
-from dqengine.checks.options import Count, Options, Share, Text, as_list
-from dqengine.checks.rule import Allowed, Rule
+from dqengine.checks import GATES, RULES
+from dqengine.checks.gates import Gate
+from dqengine.checks.options import Count, Names, OneOrMany, Options, Share, Text
+from dqengine.checks.rule import Allowed, Read, Rule
 from dqengine.errors import unknown
-from dqengine.ruleset.document import Document
+from dqengine.ruleset.document import Document, Place
 from dqengine.table import parsing
+from dqengine.table.reading import Need
 
 T = TypeVar("T")
 
 MAX_RULES = 20_000
 HAS_ANY_ISSUE, EXPRESSION_HAZARD, MALFORMED_ROW = "HasAnyIssue", "ExpressionHazard", "MalformedRow"
-MALFORMED_LINE, EXTRA_CELLS = "MalformedLine", "ExtraCells"
-_RESERVED_RULES = (HAS_ANY_ISSUE, EXPRESSION_HAZARD, MALFORMED_ROW, MALFORMED_LINE, EXTRA_CELLS)
-_RESERVED_FILES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|dq_(summary|rules|history)", re.IGNORECASE)
+MALFORMED_LINE, EXTRA_CELLS, SUPERSEDED = "MalformedLine", "ExtraCells", "Superseded"
+Layer = Literal["staging", "transform", "model"]
+_RESERVED_RULES = (HAS_ANY_ISSUE, EXPRESSION_HAZARD, MALFORMED_ROW, MALFORMED_LINE, EXTRA_CELLS, SUPERSEDED)
+_RESERVED_FILES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|dq_(summary|rules|history|segments)", re.IGNORECASE)
 
 
-def _rule(given: Any) -> Rule:
-    if isinstance(given, Rule):
-        return given
-    if not isinstance(given, Mapping) or not given:
-        raise ValueError("a rule is a mapping, such as {required: CustomerID}")
-    kinds = [key for key in given if key in RULES]
-    if len(kinds) > 1:
-        raise ValueError(f"a rule is of one kind, but this has {kinds[0]} and {kinds[1]}; make it two rules")
-    if not kinds:
-        raise ValueError(
-            unknown("kind of rule", str(next((k for k in given if k not in Rule.model_fields), "")), RULES)
-        )
-    return RULES[kinds[0]].model_validate(given)
+def _one_of(base: Any, kinds: Mapping[str, Any], noun: str, example: str) -> PlainValidator:
+    """Each kind is known by its key."""
+
+    def validate(given: Any) -> Any:
+        if isinstance(given, base):
+            return given
+        if not isinstance(given, Mapping) or not given:
+            raise ValueError(f"a {noun} is a mapping, such as {example}")
+        found = [key for key in given if key in kinds]
+        if len(found) > 1:
+            raise ValueError(f"a {noun} is of one kind, but this has {found[0]} and {found[1]}; make it two {noun}s")
+        if not found:
+            raise ValueError(
+                unknown(f"kind of {noun}", str(next((k for k in given if k not in base.model_fields), "")), kinds)
+            )
+        return kinds[found[0]].model_validate(given)
+
+    return PlainValidator(validate, json_schema_input_type=Union[*kinds.values()])
 
 
 def _field_name(name: str) -> str:
-    if not name.strip() or not name.isprintable():
-        raise ValueError("a name must be printable, and not empty")
+    if not name.strip() or not name.isprintable() or "$(" in name:
+        raise ValueError("a name must be printable, not empty, and without the $( that Qlik script would expand")
     return name
 
 
@@ -90,13 +99,22 @@ def shorthand(key: str, kind: Any) -> BeforeValidator:
     return BeforeValidator(lambda v: {key: v} if isinstance(v, str) else v, json_schema_input_type=kind | str)
 
 
-OrEmpty = Annotated[T, BeforeValidator(lambda given: {} if given is None else given)]
-AnyRule = Annotated[Rule, PlainValidator(_rule, json_schema_input_type=Union[*RULES.values()])]
+class _Nullable:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        return {"anyOf": [handler(schema), {"type": "null"}]}
+
+
+OrEmpty = Annotated[T, BeforeValidator(lambda given: {} if given is None else given), _Nullable()]
+AnyRule = Annotated[Rule, _one_of(Rule, RULES, "rule", "{required: CustomerID}")]
+AnyGate = Annotated[Gate, _one_of(Gate, GATES, "gate", "{measure: sum, of: Amount, min: 0}")]
+RuleName = Annotated[Text, AfterValidator(_rule_name)]
+PathText = Annotated[str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)]
 
 
 class ColumnSpec(Options):
     type: Literal["text", "number", "integer", "date", "timestamp"] | None = None
     format: Annotated[Text, AfterValidator(_date_format)] | None = None
+    sensitive: bool = False
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -114,7 +132,7 @@ class CsvSpec(Options):
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     header: Count | None = None
-    nulls: Annotated[list[Text], BeforeValidator(as_list)] = []
+    nulls: Annotated[list[Text], OneOrMany()] = []
     verbatim: bool = False
 
 
@@ -134,10 +152,34 @@ class Derivation(Options):
     allow: Allowed = []
 
 
+class Deduplication(Options):
+    key: Names
+    keep: Literal["newest", "oldest", "first", "last"]
+    by: Text | None = None
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if (self.by is None) == (self.keep in ("newest", "oldest")):
+            raise ValueError("newest and oldest need by: COLUMN; first and last go by position, and take none")
+        return self
+
+
+class Include(Options):
+    """Files are merged in as the ruleset is read, so this only describes the key."""
+
+    file: str
+    values: dict[str, Text] = Field({}, alias="with")
+
+
+Includes = Annotated[list[Annotated[Include, shorthand("file", Include)]], OneOrMany()]
+
+
 class TableSpec(Options):
-    source: (
-        Annotated[str, BeforeValidator(lambda given: given if isinstance(given, list | dict) else str(given))] | None
-    ) = None
+    source: PathText | None = None
+    fallback: PathText | None = None
+    certified: PathText | None = None
+    layer: Layer | None = None
+    include: Includes = []
     sheet: Text | None = None
     csv: OrEmpty[CsvSpec] = CsvSpec()
     verbatim: bool = False
@@ -146,7 +188,10 @@ class TableSpec(Options):
     derive: OrEmpty[
         dict[Annotated[Text, AfterValidator(_field_name)], Annotated[Derivation, shorthand("expression", Derivation)]]
     ] = {}
-    rules: OrEmpty[dict[Annotated[Text, AfterValidator(_rule_name)], AnyRule]] = Field({}, max_length=MAX_RULES)
+    rules: OrEmpty[dict[RuleName, AnyRule]] = Field({}, max_length=MAX_RULES)
+    gates: OrEmpty[dict[RuleName, AnyGate]] = {}
+    deduplicate: Deduplication | None = None
+    segment_by: Text | None = None
     prefix: Annotated[Text, AfterValidator(lambda prefix: prefix and _field_name(prefix))] = "DQ_"
     min_score: Share | None = None
     rows: RowBounds = RowBounds()
@@ -154,25 +199,61 @@ class TableSpec(Options):
     @property
     def is_checked(self) -> bool:
         """As opposed to a table that is only there for others to refer to."""
-        return bool(self.model_fields_set & {"rules", "derive", "min_score", "rows"})
+        return bool(self.model_fields_set & _CHECKING_KEYS)
+
+    def reads(self) -> Iterator[tuple[Place, Read]]:
+        """The columns named outside expressions, each with where it is named."""
+        for name, rule in self.rules.items():
+            yield from ((("rules", name, read.key or rule.kind), read) for read in rule.reads)
+        for name, gate in self.gates.items():
+            yield from ((("gates", name, read.key or gate.kind), read) for read in gate.reads)
+        if dedupe := self.deduplicate:
+            yield from ((("deduplicate", "key"), Read(name)) for name in dedupe.key)
+            yield from [(("deduplicate", "by"), Read(dedupe.by, Need.DATE))] if dedupe.by else []
+        if self.segment_by:
+            yield ("segment_by",), Read(self.segment_by)
+
+    def others(self) -> dict[str, Place]:
+        """The tables that it refers to."""
+        by_gates = {gate.other: ("gates", name, "equals") for name, gate in self.gates.items() if gate.other}
+        return {read.table: (*place[:2], "in") for place, read in self.reads() if read.table} | by_gates
+
+
+_CHECKING_KEYS = {"rules", "gates", "derive", "deduplicate", "segment_by", "min_score", "rows", "certified"}
+
+
+Event = Annotated[
+    Literal["PASS", "WARN", "FAIL", "ERROR", "DEGRADED"], BeforeValidator(lambda given: str(given).upper())
+]
+
+
+class Alert(Options):
+    to: str = Field(repr=False)
+    on: Annotated[list[Event], OneOrMany()] = ["FAIL", "ERROR", "DEGRADED"]
+    headers: dict[str, Text] = Field({}, repr=False)
 
 
 class Ruleset(Options):
     """Build one with `Ruleset.load(path_or_dict)`."""
 
     version: Annotated[int, Field(ge=1, le=1)] = 1
+    include: Includes = []
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
     dates: Literal["DMY", "MDY"] | None = None
     variables: OrEmpty[dict[Text, Text]] = {}
+    connections: OrEmpty[dict[Text, PathText]] = {}
+    on_error: Literal["stop", "continue"] = "stop"
+    stop_on_fail: bool = False
+    alerts: Annotated[list[Alert], OneOrMany()] = []
     tables: dict[Annotated[Text, AfterValidator(_table_name)], OrEmpty[TableSpec]]
 
     _document: Document = PrivateAttr(default_factory=Document)
 
     @classmethod
-    def load(cls, given: Any) -> "Ruleset":
+    def load(cls, given: Any, variables: Mapping[str, str] | None = None) -> "Ruleset":
         from dqengine.ruleset.loading import load_strictly
 
-        return load_strictly(given)
+        return load_strictly(given, variables or {})
 
     @property
     def document(self) -> Document:

@@ -63,6 +63,9 @@ class Codes(Protocol):
     def read(self, block: Block) -> Array:
         """64-bit indices into the values, all in range."""
 
+    def at(self, rows: Array, block: Block) -> Array:
+        """The same for some rows, in rising order. Columns that share a block must ask for the same rows."""
+
 
 class Plain:
     """Row n holds value `first` + n."""
@@ -73,6 +76,9 @@ class Plain:
     def read(self, block: Block) -> Array:
         return np.arange(self.first + block.start, self.first + block.stop)
 
+    def at(self, rows: Array, block: Block) -> Array:
+        return rows + self.first
+
 
 class Listed:
     def __init__(self, codes: Array) -> None:
@@ -80,6 +86,9 @@ class Listed:
 
     def read(self, block: Block) -> Array:
         return self.codes[block.start : block.stop].astype(np.int64)
+
+    def at(self, rows: Array, block: Block) -> Array:
+        return self.codes[rows].astype(np.int64)
 
 
 class Bits:
@@ -91,6 +100,9 @@ class Bits:
     def read(self, block: Block) -> Array:
         skipped = block.start % 8
         return arrays.unpack(block.of(self.bitmap), skipped + block.size)[skipped:].astype(np.int64)
+
+    def at(self, rows: Array, block: Block) -> Array:
+        return self.bitmap[rows >> 3] >> (rows & 7) & 1
 
 
 class Chained:
@@ -109,3 +121,25 @@ class Chained:
             part = self.parts[i].read(block.part(start - edge, stop - edge))
             np.add(part, self.shifts[i], out=codes[start - block.start : stop - block.start])
         return codes
+
+    def at(self, rows: Array, block: Block) -> Array:
+        codes, cuts = np.empty(len(rows), np.int64), np.searchsorted(rows, self.edges)
+        for i in np.flatnonzero(np.diff(cuts)).tolist():
+            start, stop = cuts[i : i + 2].tolist()
+            codes[start:stop] = (
+                self.parts[i].at(rows[start:stop] - self.edges[i], block.part(start, stop)) + self.shifts[i]
+            )
+        return codes
+
+
+class Selected:
+    """Some of another's rows, in order."""
+
+    def __init__(self, codes: Codes, chosen: Array) -> None:
+        self.rows, self.codes, self.chosen = len(chosen), codes, chosen
+
+    def read(self, block: Block) -> Array:
+        return self.codes.at(self.chosen[block.start : block.stop], block)
+
+    def at(self, rows: Array, block: Block) -> Array:
+        return self.codes.at(self.chosen[rows], block)

@@ -3,7 +3,7 @@
 import enum
 import unicodedata
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,16 @@ from dqengine import parallel
 from dqengine.errors import unknown
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
-from dqengine.table.codes import Bits, Block, Blocks, Codes, Plain
+from dqengine.table.codes import Bits, Block, Blocks, Codes, Plain, Selected
 from dqengine.table.values import DATE, DECIMALS, Held, Values
 from dqkernels import hashing, records
+
+HIDDEN = "(sensitive)"
+_SHOWN_LENGTH = 200
+
+
+def shortened(text: str | None) -> str | None:
+    return text if text is None or len(text) <= _SHOWN_LENGTH else text[:_SHOWN_LENGTH] + "..."
 
 
 class Origin(enum.Enum):
@@ -39,6 +46,7 @@ class Column:
     parsed: Values | None = None  # rules that need a number or a date
     stored: Values | None = None  # the outputs
     known_counts: Array | None = None
+    sensitive: bool = False  # its values stay out of messages and reports
 
     @classmethod
     def flag(cls, name: str, bitmap: Array, rows: int) -> "Column":
@@ -87,8 +95,20 @@ class Column:
             return by_value[block.start : block.stop]
         return arrays.gather(by_value, self.read(block))
 
-    def codes_at(self, rows: Iterable[int]) -> Array:
-        return np.array([self.codes.read(Block(row, row + 1))[0] for row in rows], np.int64)
+    def quoted(self, text: object) -> str:
+        """One of its values, for a message."""
+        return HIDDEN if self.sensitive else f'"{str(text)[:60]}"'
+
+    def shown(self, codes: Array) -> list[str | None]:
+        """Some of its values, for a report."""
+        if self.sensitive:
+            return [HIDDEN] * len(codes)
+        return list(map(shortened, self.values.take(codes).spellings.to_pylist()))
+
+    def select(self, rows: Array) -> "Column":
+        """These rows of it, given in rising order."""
+        arrow = None if self.arrow is None else self.arrow.take(rows)
+        return replace(self, codes=Selected(self.codes, rows), arrow=arrow, known_counts=None)
 
     def is_date(self, values: Values | None = None) -> bool:
         """By declaration, by format, or because more rows are spelled as dates than as other numbers."""
@@ -129,6 +149,15 @@ def count_rows(columns: Iterable[Column]) -> None:
     parallel.each(count, [todo[i :: parallel.threads()] for i in range(min(len(todo), parallel.threads()))])
 
 
+@dataclass
+class Malformed:
+    """Rows with too few or too many cells."""
+
+    rows: Array
+    lines: Array
+    extra_cells: arrays.Texts
+
+
 @dataclass(eq=False)
 class Table:
     rows: int
@@ -137,6 +166,27 @@ class Table:
     tags: tuple[str, ...] = ()
     lineage: tuple[tuple[str, str], ...] = ()  # discriminator and statement
     notes: list[str] = field(default_factory=list)
+    malformed: Malformed | None = None
+
+    def select(self, rows: Array) -> "Table":
+        """These rows of it, given in rising order."""
+        odd = self.malformed
+        if odd and (kept := np.isin(odd.rows, rows)).any():
+            odd = Malformed(np.searchsorted(rows, odd.rows[kept]), odd.lines[kept], odd.extra_cells.filter(kept))
+        else:
+            odd = None
+        columns = {name: column.select(rows) for name, column in self.columns.items()}
+        return replace(self, rows=len(rows), columns=columns, malformed=odd)
+
+    def split(self, bitmap: Array) -> tuple["Table", "Table"]:
+        """The rows that the bitmap leaves, and those that it marks."""
+        marked = arrays.unpack(bitmap, self.rows)
+        left, taken = self.select(np.flatnonzero(~marked)), self.select(np.flatnonzero(marked))
+        count_rows(self.columns.values())
+        count_rows(taken.columns.values())
+        for name, column in self.columns.items():
+            left.columns[name].known_counts = column.counts - taken.columns[name].counts
+        return left, taken
 
 
 def find_name(name: str, names: Collection[str]) -> str:

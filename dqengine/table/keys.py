@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dqengine.parallel import threads
 from dqengine.table import arrays, display
 from dqengine.table.arrays import Array, Mask, Texts
-from dqengine.table.codes import Blocks
+from dqengine.table.codes import Block, Blocks
 from dqengine.table.column import Column
 from dqengine.table.values import LONG, LONG_FROM, Held, Joined, Values
 from dqkernels import records
@@ -66,6 +66,17 @@ def count_distinct(column: Column, values: Mask) -> int:
     return int(held.sum()) if first is None else len(np.unique(first[held]))
 
 
+def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Array]:
+    """Codes with their counts, where those of equal values have become one."""
+    if values.are_distinct:
+        return codes, counts
+    taken = values.take(codes)
+    first = np.arange(len(codes)) if taken.first_equal is None else taken.first_equal
+    first = np.where(taken.null, taken.null.argmax(), first)
+    totals = np.bincount(first, counts).astype(np.int64)
+    return codes[np.flatnonzero(totals)], totals[totals > 0]
+
+
 class Composite:
     """A key of several columns, as rows of identities that DuckDB can group and join."""
 
@@ -107,15 +118,54 @@ def query(sql: str, **tables: pa.Table) -> dict[str, Any]:
         return connection.execute(sql).fetchnumpy()
 
 
-def repeated_rows(columns: Sequence[Column], among: Mask | None = None) -> tuple[Mask, int]:
-    """The rows whose composite key occurs more than once, and how many such keys there are."""
+def missing_rows(columns: Sequence[Column], block: Block) -> Mask:
+    return np.logical_and.reduce([column.gather(column.values.missing, block) for column in columns])
+
+
+def repeated_rows(columns: Sequence[Column], among: Mask | None = None) -> tuple[Array, int]:
+    """For each row, how often its composite key occurs; and how many keys occur more than once."""
     key = Composite(columns, [identities(column.values) for column in columns])
     found = query(
-        f"SELECT row, row = earliest AS leads FROM t JOIN (SELECT {key.key}, min(row) AS earliest FROM t "
-        f"WHERE {key.given} GROUP BY ALL HAVING count(*) > 1) USING ({key.key})",
+        f"SELECT row, size, row = earliest AS leads FROM t JOIN (SELECT {key.key}, count(*) AS size, min(row) AS earliest "
+        f"FROM t WHERE {key.given} GROUP BY ALL HAVING size > 1) USING ({key.key})",
         t=key.table() if among is None else key.table().filter(among),
     )
-    return key.marked(found["row"]), int(found["leads"].sum())
+    sizes = np.ones(key.rows, np.int32)
+    sizes[found["row"]] = found["size"]
+    return sizes, int(found["leads"].sum())
+
+
+def superseded_rows(columns: Sequence[Column], by: Column | None, descending: bool) -> Mask:
+    """Every row of a repeated key but one: the first by `by`, where the later row wins a tie, or else by position."""
+    if len(columns) > 1:
+        repeated = repeated_rows(columns)[0] > 1
+    else:
+        by_value = (group_sizes(columns[0]) > 1) & ~columns[0].values.missing
+        repeated = np.concatenate(
+            [np.zeros(0, np.bool_), *(columns[0].gather(by_value, b) for b in Blocks(columns[0].rows))]
+        )
+    rows, superseded = np.flatnonzero(repeated), np.zeros(len(repeated), np.bool_)
+    if not len(rows):
+        return superseded
+    key = Composite([column.select(rows) for column in columns], [identities(column.values) for column in columns])
+    table, direction = key.table(), "DESC" if descending else "ASC"
+    order = f"row {direction}"
+    if by is not None:
+        values = by.measured
+        codes = by.codes.at(rows, Block(0, 0))
+        numbers = values.numbers[codes]
+        if values.utc is not None and np.array_equal(np.isnan(values.utc[codes]), np.isnan(numbers)):
+            numbers = values.utc[codes]  # the wall clock runs backwards once a year
+        # Text orders what a double cannot: change sequences of 35 digits, and columns that hold no numbers.
+        spelled = (values.long if values.has_number.any() else ~values.missing)[codes]
+        texts = (
+            values.texts.take(pa.array(codes, mask=~spelled)) if spelled.any() else pa.nulls(len(codes), arrays.TEXT)
+        )
+        table = table.append_column("number", pa.array(numbers, mask=np.isnan(numbers))).append_column("text", texts)
+        order = f"number {direction} NULLS LAST, text {direction} NULLS LAST, row DESC"
+    found = query(f"SELECT row FROM t QUALIFY row_number() OVER (PARTITION BY {key.key} ORDER BY {order}) > 1", t=table)
+    superseded[rows[found["row"]]] = True
+    return superseded
 
 
 def orphan_values(child: Column, parent: Column) -> Mask:

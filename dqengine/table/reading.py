@@ -35,11 +35,12 @@ class Reading:
     dates: str | None = None
     decimal: str | None = None
     delimiter: str = ","
+    sensitive: bool = False
 
 
 def interpret(column: Column, reading: Reading) -> list[str]:
     """Give a freshly loaded column its meaning, and return what the user should know of it."""
-    source, column.declared = column.values, reading.type
+    source, column.declared, column.sensitive = column.values, reading.type, reading.sensitive
     reader = _Reader(column, reading)
     measured = reading.need & (Need.NUMBER | Need.DATE)
     if column.origin is Origin.TYPED:
@@ -173,7 +174,7 @@ class _Reader:
             cells = counted(self.column.rows_with(clashes), "cell")
             self.notes.append(
                 f'"{self.column.name}" spells some numbers in two ways, so codes such as '
-                f'"{texts[int(clashes.argmax())]}" were kept as text ({cells})'
+                f"{self.column.quoted(texts[int(clashes.argmax())])} were kept as text ({cells})"
             )
 
     def _vote(self, these: Mask, those: Mask) -> int:
@@ -185,8 +186,8 @@ class _Reader:
         return self._vote(these, ~these & ~self.column.values.missing) >= 0
 
     def _ambiguous(self, texts: Texts, doubtful: Mask, choice: str, cure: str) -> RulesetError:
-        example = texts[int(doubtful.argmax())]
-        return RulesetError(f'column "{self.column.name}" is ambiguous: "{example}" could have {choice}; {cure}')
+        example = self.column.quoted(texts[int(doubtful.argmax())])
+        return RulesetError(f'column "{self.column.name}" is ambiguous: {example} could have {choice}; {cure}')
 
 
 _SET_DECIMAL = 'give the table csv: {decimal: "."} or csv: {decimal: ","}'
@@ -210,3 +211,8 @@ def spelling_traits(texts: Texts, duals: Mask) -> Array:
         as_date = parsing.parse_dates(others, parsing.ANY_DATE).shows & (DATE | TIME)
         traits[rest] |= np.where(spelled.found[rest], 0, with_comma | as_date).astype(np.uint8)
     return traits
+
+
+def spelled(numbers: Array, texts: Texts, number_format: display.NumberFormat) -> Values:
+    """Values whose numbers and texts are both given."""
+    return Held(numbers, texts, spelling_traits(texts, arrays.present(texts) & ~np.isnan(numbers)), number_format)

@@ -24,6 +24,7 @@ class Values:
     Every attribute is computed when first read, so a subclass decodes only the half that a rule needs.
     """
 
+    are_distinct = False  # whether the source has them so, which a report may rely on and a rule may not
     spelled_freely = True  # whether equal numbers may have different texts
 
     def __init__(self, size: int, number_format: NumberFormat = UNKNOWN) -> None:

@@ -31,6 +31,7 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
         def typed(*given: Any) -> Any:
             return result(*(wanted or kind for wanted, kind in zip(parameters, given, strict=True))), generate
 
+        operation: Any
         # numba reads these functions' signatures, so each arity needs its own.
         typer, chooser = {
             1: (lambda _, a: typed(a), lambda a: lambda a: operation(a)),
@@ -180,7 +181,7 @@ def frame_reader(parameters: list[Any]) -> Any:
     return intrinsic(lambda _, frame: (types.Tuple(parameters)(frame), generate))
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def store_results(_: Any, frame: Any, results: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         several = isinstance(results, types.BaseTuple)

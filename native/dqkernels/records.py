@@ -32,7 +32,7 @@ def pack(codes: Ints, stored: OutInt32s, records: OutBytes, size: int, bit: int)
     """Write stored[code] into each record's zeroed bits."""
     at, shift = bit >> 3, bit & 7
     for code in codes:
-        put_word(records, at, word(records, at) | (np.int64(stored[np.uint64(code)]) << shift))
+        put_word(records, at, word(records, at) | (int(np.int64(stored[np.uint64(code)])) << shift))
         at += size
 
 
@@ -54,6 +54,12 @@ def widen(records: Bytes, size: int, wider: OutBytes, wider_size: int) -> None:
     for row in range(len(records) // size):
         copy(records, row * size, whole, wider, row * wider_size)
         put_word(wider, row * wider_size + whole, head(records, row * size + whole, size - whole))
+
+
+@kernel
+def choose(records: Bytes, size: int, rows: Ints, chosen: OutBytes) -> None:
+    for i in range(len(rows)):
+        copy(records, rows[i] * size, size, chosen, i * size)
 
 
 @kernel

@@ -75,3 +75,24 @@ def encode(picks: Ints, tags: Bytes, numbers: Floats, offsets: Ints, heap: Bytes
             out[at + length] = 0
             at += length + 1
     return at
+
+
+@kernel
+def keep_only(data: OutBytes, keep: Bytes) -> int:
+    """Close up the symbols that `keep` marks, and return their size. `data` must be that many whole symbols."""
+    at = to = 0
+    for wanted in keep:
+        start, tag = at, data[at]
+        at += 1 + 4 * (tag & (INT | DOUBLE))
+        if tag & TEXT:
+            while not bytes_equal_to(word(data, at), 0):
+                at += 8
+            at += (trailing_zeros(bytes_equal_to(word(data, at), 0)) >> 3) + 1
+        if wanted:
+            if start - to >= 8:
+                copy(data, start, at - start, data, to)
+            elif start > to:  # too close to copy by words
+                for i in range(at - start):
+                    data[to + i] = data[start + i]
+            to += at - start
+    return to

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqengine import parallel, progress
+from dqengine import parallel, progress, trace
 from dqengine.errors import counted
 from dqengine.formats.csv import layout as layouts
 from dqengine.formats.csv.layout import Chunked
 from dqengine.formats.csv.rows import NO_DELIMITER, Rows, split
 from dqengine.formats.csv.text import CHUNK
-from dqengine.formats.source import Malformed, Source, distinct_names, match_names
+from dqengine.formats.source import Source, distinct_names, match_names
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Chained, Codes, Listed, Plain
-from dqengine.table.column import Column, Origin, Table
+from dqengine.table.column import Column, Malformed, Origin, Table
 from dqengine.table.dictionary import Dictionary
 from dqengine.table.values import Held
 from dqkernels.delimited import CELLS, FILLED, LINE, REST_END, REST_START
@@ -95,6 +95,38 @@ class _Encoder:
         return Column(name, Held(texts=arrays.only(texts, given)), Chained(self.parts), Origin.CELLS)
 
 
+class _Loader:
+    def __init__(self, encoders: dict[str, _Encoder], limit: int | None) -> None:
+        self.encoders, self.limit, self.count = encoders, limit, 0
+        self._extras = Dictionary(exact=True)
+        self._malformed: list[tuple[Array, Array, Array]] = []
+
+    def load(self, file: _File, match: dict[str, str], pool: ThreadPoolExecutor) -> int:
+        positions, before = {name: i for i, name in enumerate(file.all_names)}, self.count
+        work = [(encoder, positions.get(match.get(name, name))) for name, encoder in self.encoders.items()]
+        shares = [work[i :: 2 * parallel.threads()] for i in range(2 * parallel.threads())]
+        pending: list[Future[None]] = []
+        for rows in file.batches():
+            if self.limit is not None:
+                rows = rows.where(slice(self.limit - self.count))
+            _wait(pending)
+            pending = [pool.submit(_encode, rows, share) for share in shares if share]
+            if len(odd := file.malformed(rows)):
+                lines, starts, ends = (rows.facts[fact, odd] for fact in (LINE, REST_START, REST_END))
+                self._malformed.append((self.count + odd, lines, self._extras.add_spans(rows.data, starts, ends)))
+            self.count += len(rows)
+            if self.count == self.limit:
+                break
+        _wait(pending)
+        return self.count - before
+
+    def malformed(self) -> Malformed | None:
+        if not self._malformed:
+            return None
+        rows, lines, codes = map(np.concatenate, zip(*self._malformed, strict=True))
+        return Malformed(rows, lines, self._extras.texts().take(codes))
+
+
 class CsvSource(Source):
     def __init__(self, texts: Sequence[Chunked], options: CsvOptions) -> None:
         self.files, self.options = [text.file for text in texts], options
@@ -104,32 +136,19 @@ class CsvSource(Source):
         self.names, self.delimiter = first.all_names[: first.named], first.layout.delimiter
         self._unnamed = list(dict.fromkeys(name for file in self._files for name in file.all_names[file.named :]))
 
-    def load(self, names: Collection[str]) -> Table:
-        everything = all(name in names for name in self.names)
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
         encoders = {name: _Encoder() for name in self.names if name in names}
-        encoders |= {name: _Encoder() for name in self._unnamed if everything}
-        count, extras = 0, Dictionary(exact=True)
-        malformed: list[tuple[Array, Array, Array]] = []
+        if len(encoders) == len(self.names):
+            encoders |= {name: _Encoder() for name in self._unnamed}
+        loader = _Loader(encoders, limit)
         with ThreadPoolExecutor(parallel.threads()) as pool:
             for file, match in zip(self._files, self._matches, strict=True):
-                positions = {name: i for i, name in enumerate(file.all_names)}
-                work = [(encoder, positions.get(match.get(name, name))) for name, encoder in encoders.items()]
-                shares = [work[i :: 2 * parallel.threads()] for i in range(2 * parallel.threads())]
-                pending: list[Future[None]] = []
-                for rows in file.batches():
-                    _wait(pending)
-                    pending = [pool.submit(_encode, rows, share) for share in shares if share]
-                    if len(odd := file.malformed(rows)):
-                        lines, starts, ends = (rows.facts[fact, odd] for fact in (LINE, REST_START, REST_END))
-                        malformed.append((count + odd, lines, extras.add_spans(rows.data, starts, ends)))
-                    count += len(rows)
-                _wait(pending)
-        if malformed:
-            at, lines, codes = map(np.concatenate, zip(*malformed, strict=True))
-            self.malformed = Malformed(at, lines, extras.texts().take(codes))
+                if loader.count != limit:
+                    with trace.step("file", path=file.text.file.path) as outcome:
+                        outcome["rows"] = loader.load(file, match, pool)
         held = {name for file in self._files for name in file.all_names[: file.filled]}.union(self.names)
         columns = {name: encoder.column(name, self.options.nulls) for name, encoder in encoders.items() if name in held}
-        return Table(count, columns, notes=self._notes())
+        return Table(loader.count, columns, notes=self._notes(), malformed=loader.malformed())
 
     def _notes(self) -> list[str]:
         first = self._files[0]

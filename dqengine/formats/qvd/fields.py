@@ -31,17 +31,23 @@ class Planned:
 
 def plan(column: Column) -> Planned:
     values, codes, counts = column.written, column.codes, column.counts
-    if isinstance(values, Symbols) and counts[:-1].all() and values.is_qlik_shaped():
-        field = _field(column, values.field.symbols, values.field.length, bool(counts[-1]), values.field.tags)
+    if not isinstance(values, Symbols) or not values.is_qlik_shaped:
+        return _encode(column, values)
+    keep = counts[:-1] > 0
+    subset = None if keep.all() else values.raw_subset(keep)
+    length = values.field.length if subset is None else sum(map(len, subset))
+    field = _field(column, int(np.count_nonzero(keep)), length, bool(counts[-1]), values.field.tags)
 
-        def stored() -> Array:
-            indices = np.arange(-field.bias, values.size - field.bias, dtype=np.int32)
-            indices[-1] = 0
-            return indices
+    def stored() -> Array:
+        indices = np.zeros(values.size, np.int32)
+        np.cumsum(keep, out=indices[:-1])
+        indices[:-1] -= 1 + field.bias
+        return indices
 
-        intact = isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == field.bias
-        return Planned(column, field, values.raw, stored, values.qvd if intact else None)
-    return _encode(column, values)
+    if subset is not None:
+        return Planned(column, field, lambda: iter(subset), stored)
+    intact = isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == field.bias
+    return Planned(column, field, values.raw, stored, values.qvd if intact else None)
 
 
 def _field(column: Column, count: int, length: int, nulls: bool, tags: tuple[str, ...]) -> Field:
@@ -67,7 +73,7 @@ def _encode(column: Column, values: Values) -> Planned:
     count = len(picks)
     if count < values.size // 2:
         values, picks = values.take(picks), np.arange(count)
-    table = _SymbolTable(values, picks, column.name)
+    table = _SymbolTable(values, picks, column)
     field = _field(column, count, table.length, nulls, table.tags() if column.tags is None else ())
 
     def stored() -> Array:
@@ -81,7 +87,7 @@ def _encode(column: Column, values: Values) -> Planned:
 
 
 class _SymbolTable:
-    def __init__(self, values: Values, picks: Array, name: str) -> None:
+    def __init__(self, values: Values, picks: Array, column: Column) -> None:
         self.values, self.picks = values, picks
         numbers, texts = values.numbers, values.texts
         numeric = np.isfinite(numbers) & ~values.long
@@ -95,14 +101,14 @@ class _SymbolTable:
         self.length = sum(map(self._size, self._steps()))
         text_bytes = self.heap[self.offsets[0] : self.offsets[-1]]
         if len(text_bytes) and not text_bytes.min():
-            self._refuse_nul(texts.take(picks), name)
+            self._refuse_nul(texts.take(picks), column)
 
     @staticmethod
-    def _refuse_nul(texts: arrays.Texts, name: str) -> None:
+    def _refuse_nul(texts: arrays.Texts, column: Column) -> None:
         if len(found := texts.filter(pc.match_substring(texts, "\0"))):
             raise FileError(
-                f'the value {found[0].as_py()[:40]!r} in "{name}" has a NUL character, which a QVD cannot hold; '
-                "remove it, or write Parquet"
+                f'the value {column.quoted(found[0])} in "{column.name}" has a NUL character, '
+                "which a QVD cannot hold; remove it, or write Parquet"
             )
 
     def _steps(self) -> Iterator[Array]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from dqengine import trace
 from dqengine.formats.files import InputFile
 from dqengine.formats.qvd import header as headers
 from dqengine.formats.qvd.header import Field, damaged
@@ -15,10 +16,10 @@ from dqengine.formats.source import Source, distinct_names, match_names
 from dqengine.parallel import once
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask, Texts
-from dqengine.table.codes import Block, Chained
+from dqengine.table.codes import Block, Chained, Codes, Listed
 from dqengine.table.column import Column, Table
-from dqengine.table.reading import spelling_traits
-from dqengine.table.values import Held, Joined, Values
+from dqengine.table.reading import spelled, spelling_traits
+from dqengine.table.values import Joined, Values
 from dqkernels import records, symbols
 
 _CHUNK = 1 << 19
@@ -39,6 +40,16 @@ class QvdFile:
             self, lambda: self.read(self.header.records_offset + block.start * size, block.size * size)
         )
 
+    def records_at(self, rows: Array) -> Array:
+        """Each run of nearby rows is read at once."""
+        size = self.header.record_size
+        chosen = np.empty(len(rows) * size, np.uint8)
+        cuts = [0, *(np.flatnonzero(np.diff(rows >> 14)) + 1).tolist(), len(rows)]
+        for start, stop in itertools.pairwise(cuts if len(rows) else ()):
+            run = self.records(Block(int(rows[start]), int(rows[stop - 1]) + 1))
+            records.choose(run, size, rows[start:stop] - rows[start], chosen[start * size : stop * size])
+        return chosen
+
 
 @dataclass
 class _Decoded:
@@ -51,6 +62,8 @@ class _Decoded:
 
 class Symbols(Values):
     """A field's symbols, then NULL."""
+
+    are_distinct = True
 
     def __init__(self, qvd: QvdFile, field: Field) -> None:
         super().__init__(field.symbols + 1, field.format)
@@ -97,9 +110,22 @@ class Symbols(Values):
             decoded = self._decode(True, first, last, start, stop).texts
             assert decoded is not None
             texts.append(decoded.slice(index - first, 1))
-        taken, numbers = pa.concat_arrays(texts), self.numbers[indices]
-        return Held(numbers, taken, spelling_traits(taken, arrays.present(taken) & ~np.isnan(numbers)), self.format)
+        return spelled(self.numbers[indices], pa.concat_arrays(texts), self.format)
 
+    def head(self, count: int) -> Values:
+        """The first symbols, then NULL."""
+        decoded = self._decode(True, 0, count, 0, self.field.length, to_the_end=False)
+        return spelled(decoded.numbers, decoded.texts, self.format)
+
+    def raw_subset(self, keep: Mask) -> list[Array]:
+        """The bytes of the symbols that `keep` marks."""
+        chunks = []
+        for (first, start), (last, stop) in itertools.pairwise(self._decoded.marks):
+            data = self.qvd.read(self.field.offset + start, stop - start)
+            chunks.append(data[: symbols.keep_only(data, keep[first:last].view(np.uint8))].copy())
+        return chunks
+
+    @once
     def is_qlik_shaped(self) -> bool:
         """Whether the symbols are valid, finite and distinct, so that their bytes can be copied."""
         if not self._decoded.ascii:
@@ -111,12 +137,12 @@ class Symbols(Values):
         for start in range(0, self.field.length, 4 * _CHUNK):
             yield self.qvd.read(self.field.offset + start, min(4 * _CHUNK, self.field.length - start))
 
-    def _decode(self, with_texts: bool, first: int, last: int, at: int, stop: int) -> _Decoded:
+    def _decode(self, with_texts: bool, first: int, last: int, at: int, stop: int, to_the_end: bool = True) -> _Decoded:
         count, done, chunk, file, name = last - first, 0, _CHUNK, self.qvd.file, self.field.name
         decoded = _Decoded(np.zeros(count + 1, np.uint8), np.empty(count + 1), None, True, [(first, at)])
         offsets = np.zeros(count + 2, np.int64) if with_texts else arrays.NO_INTS
         heap = np.empty(stop - at if with_texts else 0, np.uint8)
-        while at < stop:
+        while at < stop and (to_the_end or done < count):
             data = self.qvd.read(self.field.offset + at, min(chunk, stop - at))
             found, used, ascii_only, bad = symbols.decode(
                 data, decoded.tags[done:count], decoded.numbers[done:count], offsets[done:], heap
@@ -129,7 +155,7 @@ class Symbols(Values):
             done, at = done + found, at + used
             decoded.ascii &= ascii_only
             decoded.marks.append((first + done, at))
-        if done < count or at < stop:
+        if done < count or (to_the_end and at < stop):
             raise damaged(file, f'"{name}" does not have the {self.field.symbols:,} symbols that its header counts')
         decoded.numbers[count] = np.nan
         if with_texts:
@@ -150,8 +176,13 @@ class Packed:
         self.odd_nulls = False  # whether a NULL read so far was stored as Qlik would not store it
 
     def read(self, block: Block) -> Array:
-        field, codes = self.field, np.empty(block.size, np.int64)
-        data, size = self.qvd.records(block), self.qvd.header.record_size
+        return self._unpack(self.qvd.records(block), block.size)
+
+    def at(self, rows: Array, block: Block) -> Array:
+        return self._unpack(block.remember((self.qvd, "at"), lambda: self.qvd.records_at(rows)), len(rows))
+
+    def _unpack(self, data: Array, count: int) -> Array:
+        field, size, codes = self.field, self.qvd.header.record_size, np.empty(count, np.int64)
         highest, odd = records.unpack(data, size, field.bit, field.width, field.bias, field.symbols, codes)
         # qvdrs stores NULL as the index after the last symbol, which is where we keep it too.
         if highest >= field.symbols + (field.bias == 0):
@@ -163,30 +194,47 @@ class Packed:
         return codes
 
 
+def _first_rows(qvd: QvdFile, field: Field, block: Block) -> tuple[Values, Codes]:
+    """Qlik stores symbols in order of appearance, so the first rows need only the first symbols."""
+    codes = Packed(qvd, field).read(block)
+    null = codes == field.symbols
+    codes[null] = needed = int(codes.max(initial=-1, where=~null)) + 1
+    return Symbols(qvd, field).head(needed), Listed(codes)
+
+
 class QvdSource(Source):
     def __init__(self, files: Sequence[InputFile]) -> None:
-        self.files, self.qvds = files, [QvdFile(file) for file in files]
+        self.files, self.qvds = files, []
+        for file in files:
+            with trace.step("file", path=file.path) as outcome:
+                self.qvds.append(QvdFile(file))
+                outcome["rows"] = self.qvds[-1].header.rows
         self.names = self.qvds[0].names
         self._matches = match_names(files, [qvd.names for qvd in self.qvds])
 
-    def load(self, names: Collection[str]) -> Table:
-        first = self.qvds[0]
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
+        blocks, rows = [], 0
+        for qvd in self.qvds:
+            blocks.append(Block(0, qvd.header.rows if limit is None else min(qvd.header.rows, limit - rows)))
+            rows += blocks[-1].size
+        first = self.qvds[0].header
+        later = (entry for qvd in self.qvds for entry in qvd.header.lineage if entry not in first.lineage)
+        columns = {name: self._column(name, blocks) for name in self.names if name in names}
         return Table(
-            rows=sum(qvd.header.rows for qvd in self.qvds),
-            columns={name: self._column(name) for name in self.names if name in names},
-            comment=first.header.comment,
-            tags=first.header.tags,
-            lineage=first.header.lineage
-            + tuple(dict.fromkeys(e for qvd in self.qvds for e in qvd.header.lineage if e not in first.header.lineage)),
-            notes=list(first.notes),
+            rows, columns, first.comment, first.tags, (*first.lineage, *dict.fromkeys(later)), [*self.qvds[0].notes]
         )
 
-    def _column(self, name: str) -> Column:
-        stored = [(qvd, qvd.fields[match[name]]) for qvd, match in zip(self.qvds, self._matches, strict=True)]
-        field = stored[0][1]
-        tags = field.tags if all(other.tags == field.tags for _, other in stored) else None
-        values, codes = [Symbols(*part) for part in stored], [Packed(*part) for part in stored]
-        if len(stored) == 1:
-            return Column(name, values[0], codes[0], comment=field.comment, tags=tags)
+    def _column(self, name: str, blocks: list[Block]) -> Column:
+        fields = [qvd.fields[match[name]] for qvd, match in zip(self.qvds, self._matches, strict=True)]
+        tags = fields[0].tags if all(field.tags == fields[0].tags for field in fields) else None
+        parts = [
+            (Symbols(qvd, field), Packed(qvd, field))
+            if block.size == qvd.header.rows
+            else _first_rows(qvd, field, block)
+            for qvd, field, block in zip(self.qvds, fields, blocks, strict=True)
+        ]
+        values, codes = zip(*parts, strict=True)
+        if len(parts) == 1:
+            return Column(name, values[0], codes[0], comment=fields[0].comment, tags=tags)
         shifts = [0, *itertools.accumulate(part.size for part in values)]
-        return Column(name, Joined(values), Chained(codes, shifts), comment=field.comment, tags=tags)
+        return Column(name, Joined(values), Chained(codes, shifts), comment=fields[0].comment, tags=tags)

@@ -1,0 +1,158 @@
+"""One whole run: plan, check, write and alert, leaving a true verdict whatever happens."""
+
+import contextlib
+import functools
+import logging
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from dqengine import trace
+from dqengine.checks import options
+from dqengine.engine import planning, run
+from dqengine.engine.plan import Plan, Portion
+from dqengine.engine.result import Result, TableResult
+from dqengine.errors import DQError, FileError, RulesetError
+from dqengine.formats import files, opening
+from dqengine.report import alerts, junit
+from dqengine.ruleset import loading
+from dqengine.ruleset.model import Ruleset
+from dqengine.table.clock import Clock
+
+if TYPE_CHECKING:
+    from dqengine.report.folder import Folder
+
+
+def make_clock(now: object, zone: str | None = None) -> Clock:
+    try:
+        return Clock.at(None if now is None else options.moment(now), zone)
+    except (ValueError, OverflowError, KeyError) as error:
+        raise RulesetError(f"now or timezone: {error}") from None
+
+
+def make_plan(
+    ruleset: Any, sources: Mapping[str, Any] | None, now: object, variables: Mapping[str, str] | None
+) -> Plan:
+    loaded, problems = loading.load(ruleset, variables or {})
+    return planning.complete(Plan(loaded, make_clock(now, loaded.timezone), sources or {}), problems)
+
+
+@dataclass
+class Job:
+    given: Any  # the ruleset
+    sources: Mapping[str, Any]
+    variables: Mapping[str, str]
+    now: object
+    portion: Portion
+    folder: "Folder | None"
+    junit: Path | None
+    fail_on: str
+    ruleset: Ruleset | None = None
+    _junit_is_ours: bool = False
+
+    def run(self) -> Result:
+        """Raises what stopped the run, once the verdict files and the alerts have said so."""
+        name = str(self.given) if isinstance(self.given, str | os.PathLike) else "ruleset"
+        result, failure = Result(status="PASS", partial=str(self.portion) or None), None
+        with contextlib.ExitStack() as stack, trace.step("run", ruleset=name, id=result.run_id) as logged:
+            self._withdraw_verdict(stack, result.run_id)
+            try:
+                self._work(result)
+            except DQError as error:
+                failure = error
+                error.args = tuple(map(trace.redacted, error.problems))
+                self._record(error, result)
+            for problem in result.errors:
+                trace.event("error", logging.ERROR, code=problem.code, problem=problem.message)
+            try:
+                self._write_verdict(result)
+            except FileError as error:
+                failure = failure or error
+                result.add_errors(error)
+            if self.ruleset and self.ruleset.alerts:
+                result.alerts = alerts.send(self.ruleset.alerts, result, Path(name).name)
+                with contextlib.suppress(FileError):
+                    self._write_verdict(result)
+            logged["status"] = result.status
+        if failure:
+            failure.result = result
+            raise failure
+        return result
+
+    def _withdraw_verdict(self, stack: contextlib.ExitStack, run_id: str) -> None:
+        named = [Path(given) for given in (self.given, *self.sources.values()) if isinstance(given, str | os.PathLike)]
+        opening.refuse_overwriting(self._outputs([]), named)
+        unfinished = Result(status="ERROR", run_id=run_id)
+        unfinished.add_errors(FileError("unfinished: the run was stopped, or is still going"))
+        if self.folder:
+            stack.enter_context(self.folder.claimed(unfinished))
+        if self.junit:  # until the ruleset has been read, another file of that name might be one of its inputs
+            with contextlib.suppress(OSError), self.junit.open("rb") as file:
+                self._junit_is_ours = file.read(len(junit.START)) == junit.START
+            self._junit_is_ours |= not self.junit.exists()
+            self._write_junit(unfinished)
+
+    def _outputs(self, tables: list[str]) -> list[Path]:
+        return [*(self.folder.outputs(tables) if self.folder else []), *filter(None, [self.junit])]
+
+    def _work(self, result: Result) -> None:
+        started, folder = time.perf_counter(), self.folder
+        self.ruleset, problems = loading.load(self.given, self.variables)
+        trace.secrets.set(self.ruleset.document.secrets)
+        clock = make_clock(self.now, self.ruleset.timezone)
+        result.now, result.timezone = clock.now, clock.zone
+        plan = planning.complete(Plan(self.ruleset, clock, self.sources, self.portion), problems)
+        outputs, inputs = self._outputs(list(plan.checked)), [*plan.inputs, *self.ruleset.document.included]
+        opening.refuse_overwriting(outputs, [*inputs, *plan.fallbacks])
+        opening.refuse_overwriting([*outputs, *plan.certified.values()], inputs)
+        self._junit_is_ours = True
+        if folder:
+            _ = folder.history.stored  # if it is damaged, say so before the work
+            run.run(plan, result, functools.partial(folder.write_table, plan), folder.history.past)
+        else:
+            run.run(plan, result, None, lambda *_: [])
+        result.seconds, result.peak_bytes = round(time.perf_counter() - started, 3), trace.peak_bytes()
+        _redact(result)
+        if folder:
+            folder.finish(plan, result)
+
+    def _record(self, error: DQError, result: Result) -> None:
+        _redact(result)
+        result.add_errors(error)
+        result.certified = []
+        for problem in result.errors:
+            if problem.table and self.ruleset and (spec := self.ruleset.tables[problem.table]).is_checked:
+                result.tables[problem.table] = TableResult(status="ERROR", layer=spec.layer)
+        if self.folder:
+            self.folder.record_failure(result)
+
+    def _write_verdict(self, result: Result) -> None:
+        self._write_junit(result)
+        if self.folder:
+            self.folder.write_verdict(result)
+
+    def _write_junit(self, result: Result) -> None:
+        if self.junit and self._junit_is_ours:
+            with files.explained(self.junit.parent, "write there"):
+                self.junit.parent.mkdir(parents=True, exist_ok=True)
+            with files.create(self.junit) as out:
+                out.write(junit.document(result, self.fail_on))
+
+
+def _redact(result: Result) -> None:
+    def redacted(value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            vars(value).update(redacted(vars(value)))
+        elif isinstance(value, dict):
+            return {key: redacted(item) for key, item in value.items()}
+        elif isinstance(value, list):
+            return list(map(redacted, value))
+        return trace.redacted(value) if isinstance(value, str) else value
+
+    redacted(result if trace.secrets.get() else [*result.errors, *(t for t in result.tables.values() if t.degraded)])
+    result.degraded = redacted(result.degraded)

@@ -1,0 +1,7 @@
+# Rules for any column of mail addresses.
+rules:
+  Missing${COLUMN}:
+    required: ${COLUMN}
+  Invalid${COLUMN}:
+    format: ${COLUMN}
+    is: email
