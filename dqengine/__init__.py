@@ -8,19 +8,21 @@ from dqengine.errors import DQError, FileError, GateError, RulesetError
 if TYPE_CHECKING:
     from dqengine.api import read_qvd, validate, write_qvd
     from dqengine.engine.result import Result, RuleResult, TableResult
+    from dqengine.exploring import Audit, Draft, Profile, audit, init, profile
     from dqengine.ruleset.model import Ruleset
     from dqengine.trying import Evaluation, evaluate, explain
 
 __version__ = "0.1.0"
 __all__ = [
-    "DQError", "Evaluation", "FileError", "GateError", "Result", "RuleResult", "Ruleset", "RulesetError", "TableResult",
-    "evaluate", "explain", "read_qvd", "validate", "write_qvd",
+    "Audit", "DQError", "Draft", "Evaluation", "FileError", "GateError", "Profile", "Result", "RuleResult", "Ruleset",
+    "RulesetError", "TableResult", "audit", "evaluate", "explain", "init", "profile", "read_qvd", "validate", "write_qvd",
 ]  # fmt: skip
 
 # Imported on first use, so that `dqengine --help` waits for no library.
 _HOMES = {
     "api": ["read_qvd", "validate", "write_qvd"],
     "engine.result": ["Result", "RuleResult", "TableResult"],
+    "exploring": ["Audit", "Draft", "Profile", "audit", "init", "profile"],
     "ruleset.model": ["Ruleset"],
     "trying": ["Evaluation", "evaluate", "explain"],
 }

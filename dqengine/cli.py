@@ -27,10 +27,11 @@ def _parser() -> argparse.ArgumentParser:
 
     timed = argparse.ArgumentParser(add_help=False)
     timed.add_argument("--now", metavar="TIME", help="the run's now, such as 2027-01-01T06:00")
-    ruled = argparse.ArgumentParser(add_help=False, parents=[timed])
+    variable = argparse.ArgumentParser(add_help=False)
+    variable.add_argument("--var", action="append", default=[], metavar="NAME=VALUE", help="the value of ${NAME}")
+    ruled = argparse.ArgumentParser(add_help=False, parents=[timed, variable])
     ruled.add_argument("ruleset", type=Path, metavar="RULESET")
     ruled.add_argument("--source", action="append", default=[], metavar="TABLE=PATH", help="read a table from here")
-    ruled.add_argument("--var", action="append", default=[], metavar="NAME=VALUE", help="the value of ${NAME}")
 
     check = commands.add_parser("check", parents=[ruled], help="check tables against a ruleset", epilog=_EXIT_STATUSES)
     check.add_argument("--out", type=Path, metavar="DIR", help="write the flagged tables and the scores here")
@@ -60,6 +61,25 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--affinity", choices=["numeric"], help="bind numbers as Qlik Replicate does")
     evaluate.add_argument("--rows", type=int, default=20, metavar="N", help="how many rows to print (20)")
     evaluate.set_defaults(command=_evaluate)
+
+    printed = argparse.ArgumentParser(add_help=False)
+    printed.add_argument("--json", action="store_true", help="print JSON and nothing else")
+    for name, purpose in {"profile": "show what each field holds", "init": "print a first ruleset"}.items():
+        survey = commands.add_parser(name, parents=[printed], help=purpose)
+        survey.add_argument("files", nargs="+", type=Path, metavar="FILE", help="or a folder")
+        survey.set_defaults(command=_survey, function=name)
+
+    audit = commands.add_parser(
+        "audit", parents=[timed, variable, printed], help="predict Qlik's model, and check its security and script"
+    )
+    audit.add_argument("files", nargs="*", type=Path, metavar="FILE", help="or a folder, or a ruleset")
+    audit.add_argument("--section-access", type=Path, metavar="FILE", help="a security table")
+    audit.add_argument("--as-user", metavar="NAME", help="show what this user would see")
+    audit.add_argument("--cloud", action="store_true", help="go by Qlik Cloud's rules")
+    audit.add_argument("--script", type=Path, metavar="FILE", help="a load script")
+    audit.add_argument("--reload-log", type=Path, metavar="FILE")
+    audit.add_argument("--html", type=Path, metavar="FILE", help="write a report that draws the model")
+    audit.set_defaults(command=_audit)
 
     schema = commands.add_parser("schema", help="print the JSON Schema of rulesets, for editors")
     schema.set_defaults(command=_schema)
@@ -125,6 +145,22 @@ def _check(args: argparse.Namespace) -> int:
         raise
     print(result.to_json().rstrip() if args.json else console.summary(result))
     return result.exit_status(args.fail_on)
+
+
+def _survey(args: argparse.Namespace) -> int:
+    found = getattr(dqengine, args.function)(args.files)
+    print(found.to_json().rstrip() if args.json else found)
+    return 0
+
+
+def _audit(args: argparse.Namespace) -> int:
+    options = {
+        name: getattr(args, name)
+        for name in ("section_access", "as_user", "cloud", "script", "reload_log", "html", "now")
+    }
+    found = dqengine.audit(args.files, variables=_pairs("--var", args.var), **options)
+    print(found.to_json().rstrip() if args.json else found)
+    return int(bool(found.findings))
 
 
 def _schema(args: argparse.Namespace) -> int:

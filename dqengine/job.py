@@ -16,7 +16,7 @@ from dqengine import trace
 from dqengine.checks import options
 from dqengine.engine import planning, run
 from dqengine.engine.plan import Plan, Portion
-from dqengine.engine.result import Result, TableResult
+from dqengine.engine.result import LayerResult, Result, Status, TableResult, worst
 from dqengine.errors import DQError, FileError, RulesetError
 from dqengine.formats import files, opening
 from dqengine.report import alerts, junit
@@ -36,10 +36,14 @@ def make_clock(now: object, zone: str | None = None) -> Clock:
 
 
 def make_plan(
-    ruleset: Any, sources: Mapping[str, Any] | None, now: object, variables: Mapping[str, str] | None
+    ruleset: Any,
+    sources: Mapping[str, Any] | None,
+    now: object,
+    variables: Mapping[str, str] | None,
+    needs_rules: bool = True,
 ) -> Plan:
     loaded, problems = loading.load(ruleset, variables or {})
-    return planning.complete(Plan(loaded, make_clock(now, loaded.timezone), sources or {}), problems)
+    return planning.complete(Plan(loaded, make_clock(now, loaded.timezone), sources or {}), problems, needs_rules)
 
 
 @dataclass
@@ -116,6 +120,8 @@ class Job:
             run.run(plan, result, functools.partial(folder.write_table, plan), folder.history.past)
         else:
             run.run(plan, result, None, lambda *_: [])
+        if self.ruleset.audit.gate:
+            _audit_gate(plan, result)
         result.seconds, result.peak_bytes = round(time.perf_counter() - started, 3), trace.peak_bytes()
         _redact(result)
         if folder:
@@ -142,6 +148,26 @@ class Job:
                 self.junit.parent.mkdir(parents=True, exist_ok=True)
             with files.create(self.junit) as out:
                 out.write(junit.document(result, self.fail_on))
+
+
+def _audit_gate(plan: Plan, result: Result) -> None:
+    """The audit is the model layer's last gate."""
+    from dqengine.qlik import auditing
+    from dqengine.qlik.findings import Audit
+
+    layer = result.layers.get("model")
+    if plan.portion or result.skipped or result.errors:
+        result.notes.append("the audit was skipped: it needs a full run that reaches every table")
+        return
+    subject = auditing.Subject().completed_by(plan)
+    found = auditing.examine(auditing.model_tables(plan), subject, Audit(), list(plan.ruleset.audit.allow))
+    result.audit = found.model_dump()
+    status: Status = "FAIL" if found.findings else "PASS"
+    result.status = worst([result.status, status])
+    if layer is None or found.findings:
+        result.layers["model"] = (layer or LayerResult(status=status, score=None, tables=[])).model_copy(
+            update={"status": status}
+        )
 
 
 def _redact(result: Result) -> None:

@@ -1,7 +1,6 @@
 """Files that Qlik wrote."""
 
 import json
-import xml.etree.ElementTree as ET
 
 import pyqvd
 import pytest
@@ -60,9 +59,8 @@ def test_a_check_changes_nothing_that_was_there(name, tmp_path):
         kept = ("Tags", "Comment", "NumberFormat/Fmt", "NumberFormat/Dec", "NumberFormat/Thou")
         assert described(after.fields[field_name].element, *kept) == described(field.element, *kept)
     for path in ("Lineage/LineageInfo/Statement", "Lineage/LineageInfo/Discriminator"):
-        assert [e.text for e in after.root.iterfind(path)] == [
-            e.text for e in ET.fromstring(before.header).iterfind(path)
-        ]
+        earlier = [entry.text for entry in before.root.iterfind(path)]
+        assert [entry.text for entry in after.root.iterfind(path)][: len(earlier)] == earlier
     if before.rows < 100_000:
         assert pyqvd.QvdTable.from_qvd(tmp_path / "t.qvd").shape == (before.rows, len(written))
 

@@ -192,9 +192,9 @@ class Measure(Gate, Bounds):
         as_date = column is not None and self.measure != "sum" and (self.of_dates or column.is_date(column.measured))
         tests, detail = [], "it is {}"
         if self.bounds:
-            nearby = Held(ours.value + np.array([-ours.rounding, 0, ours.rounding]))
-            inside = self.inside(nearby, context.clock.zone)
-            tests.append(bool(inside.all() if self.bounds.keys() <= {"above", "below"} else inside.any()))
+            limits = (float(bound) for bound in self.bounds.values() if isinstance(bound, Decimal))
+            value = next((limit for limit in limits if abs(limit - ours.value) <= ours.rounding), ours.value)
+            tests.append(bool(self.inside(Held(np.array([float(value)])), context.clock.zone)[0]))
         if self.equals:
             theirs = self._figure(context, self.column or self.of, self.equals)
             slack = ours.rounding + theirs.rounding

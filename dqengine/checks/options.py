@@ -99,6 +99,13 @@ def duration(value: Any) -> dt.timedelta:
     return dt.timedelta(seconds=seconds)
 
 
+def size(value: Any) -> int:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([KMGT])i?B", str(value).strip(), re.IGNORECASE)
+    if match is None:
+        raise ValueError(f'"{value}" is not a size; write it as 500MB or 2GB')
+    return int(float(match[1]) * 1024 ** ("KMGT".index(match[2].upper()) + 1))
+
+
 Text = Annotated[str, BeforeValidator(_as_typed)]
 Texts = Annotated[list[Text], Field(min_length=1), OneOrMany()]
 Names = Annotated[Texts, AfterValidator(_distinct)]
@@ -108,3 +115,4 @@ Tolerance = Annotated[int | Decimal, PlainValidator(_tolerance, json_schema_inpu
 Bound = Annotated[Decimal | dt.datetime, PlainValidator(_bound, json_schema_input_type=float | str)]
 Duration = Annotated[dt.timedelta, PlainValidator(duration, json_schema_input_type=str)]
 Margin = Annotated[str, PlainValidator(_margin, json_schema_input_type=float | str)]
+Size = Annotated[int, PlainValidator(size, json_schema_input_type=str)]

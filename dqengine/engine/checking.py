@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from dqengine import trace
 from dqengine.engine import gating, outcome, scan, score
 from dqengine.engine.context import Loaded, RuleContext, Tables
 from dqengine.engine.outcome import Outcome
 from dqengine.engine.plan import Portion, TablePlan
 from dqengine.engine.result import TableResult, worst
+from dqengine.errors import counted
 from dqengine.formats import export
 from dqengine.formats.frames import FrameSource
 from dqengine.ruleset.model import HAS_ANY_ISSUE, SUPERSEDED
@@ -58,7 +60,20 @@ def check(name: str, tables: Tables, past: gating.Past) -> Checked:
     ]
     result._flagged = functools.partial(_flagged, loaded.plan, plan.portion, Table(table.rows, new))
     kept = {field: column for field, column in table.columns.items() if field not in new}
-    return Checked(name, result, dataclasses.replace(table, columns=kept | new), new.keys() - spec.derive, quarantined)
+    flagged = dataclasses.replace(table, columns=kept | new, lineage=(*table.lineage, *_lineage(loaded, result)))
+    return Checked(name, result, flagged, new.keys() - spec.derive, quarantined)
+
+
+def _lineage(loaded: Loaded, result: TableResult) -> list[tuple[str, str]]:
+    """This step, spelled as Qlik spells its own: each file read, then what was done."""
+    steps = [
+        (trace.redacted("".join(filter(str.isprintable, f"{file.path.absolute()};"))), "")
+        for file in loaded.plan.source.files
+    ]
+    if origin := loaded.plan.spec.origin:
+        steps.insert(0, (f"{origin.connection};", origin.described()["hint"]))
+    done = f"dqengine check of {loaded.plan.name}: {counted(len(result.rules), 'rule')}, {result.status}"
+    return [*steps, ("dqengine;", done)]
 
 
 def _deduplicate(loaded: Loaded, tables: Tables, outcomes: list[Outcome]) -> tuple[Array, Array]:

@@ -19,13 +19,13 @@ from dqengine.table.column import find_name
 from dqengine.table.reading import Need, Reading
 
 
-def complete(plan: Plan, known: list[str]) -> Plan:
+def complete(plan: Plan, known: list[str], needs_rules: bool = True) -> Plan:
     """Raises all the ruleset's problems at once, beginning with those already known."""
     planner, specs = _Planner(plan), plan.ruleset.tables
     problems = known + [
         f"a source was given for an {unknown('table', name, specs)}" for name in plan.given if name not in specs
     ]
-    if not known and not plan.checked:
+    if needs_rules and not (known or plan.checked):
         problems.append(f"{plan.ruleset.document.where('tables')}: no table has rules, so nothing would be checked")
     for name in specs:
         planner.check_settings(name)

@@ -22,6 +22,10 @@ def worst(statuses: Iterable[Status]) -> Status:
 class Model(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
+    def to_json(self) -> str:
+        """Pure ASCII, so that it survives any console and any default encoding."""
+        return json.dumps(self.model_dump(mode="json"), indent=1) + "\n"
+
 
 class Sample(Model):
     row: int  # from 1, without the header
@@ -131,6 +135,8 @@ class Result(Model):
     tables: dict[str, TableResult] = {}
     skipped: list[str] = []
     sources: dict[str, list[dict[str, Any]]] = {}
+    origins: dict[str, dict[str, str]] = {}
+    audit: dict[str, Any] | None = None  # as `dqengine audit --json` prints it
     outputs: list[str] = []
     certified: list[str] = []
     alerts: list[Delivery] = []
@@ -157,12 +163,9 @@ class Result(Model):
 
         return page.fragment(self)
 
-    def to_json(self) -> str:
-        """Pure ASCII, so that it survives any console and any default encoding."""
-        return json.dumps(self.model_dump(mode="json"), indent=1) + "\n"
-
     def raise_for_status(self, fail_on: Literal["fail", "warn"] = "fail") -> None:
         """Raise GateError if the status is FAIL or ERROR or, with fail_on="warn", WARN."""
         if self.exit_status(fail_on):
             gates = [f"{name}: {gate}" for name, table in self.tables.items() for gate in table.failed_gates]
+            gates += [finding["message"] for finding in (self.audit or {}).get("findings", ())]
             raise GateError(f"data quality: {self.status}", *(error.message for error in self.errors), *gates)

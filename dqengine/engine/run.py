@@ -49,6 +49,7 @@ def run(plan: Plan, result: Result, write: Writer | None, past: gating.Past) -> 
     runner.stop_for({name: error for name, error in plan.broken.items() if name in needed or not stopped_by})
     result.sources = {name: table.source.describe() for name, table in plan.tables.items()}
     result.degraded = {name: table.degraded for name, table in plan.tables.items() if table.degraded and name in needed}
+    result.origins = {name: spec.origin.described() for name, spec in ruleset.tables.items() if spec.origin}
     result.score = overall_score(result.tables.values())
     statuses = [table.status for table in result.tables.values()]
     result.status = worst([*statuses, "ERROR" if result.errors else "WARN" if result.degraded else "PASS"])

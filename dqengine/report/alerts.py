@@ -33,6 +33,7 @@ def _body(result: Result) -> str:
         lines.append(f"{table.status} {name}: score {terminal.percent(table.score)}, {table.rows:,} rows")
         lines += [f"  {gate}" for gate in table.failed_gates[:10]]
     lines += [f"Degraded {name}: {reason}" for name, reason in result.degraded.items()]
+    lines += [f"Audit: {found['kind']}" for found in (result.audit or {}).get("findings", ())]
     lines += [f"Skipped {name}" for name in result.skipped]
     return terminal.lines([*lines, *(f"Error {error.code}: {error.message}" for error in result.errors)])
 

@@ -13,6 +13,7 @@ _SAMPLES = 3
 def summary(result: Result) -> str:
     lines = [line for name, table in result.tables.items() for line in (*_table(name, table), "")]
     lines += [f"layer {name}: {layer.status}, score {percent(layer.score)}" for name, layer in result.layers.items()]
+    lines += [f"audit: {found['message']}; {found['fix']}" for found in (result.audit or {}).get("findings", ())]
     lines += [f"degraded: {name} was read from its fallback: {why}" for name, why in result.degraded.items()]
     lines += [f"note: {note}" for note in result.notes]
     lines += [f"error {error.code}: {error.message}" for error in result.errors]

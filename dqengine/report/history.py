@@ -1,5 +1,6 @@
 """DQ_History.qvd: a row for each run, table and rule. The rule HasAnyIssue stands for the table itself."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ from dqengine.formats.qvd.reader import QvdSource
 from dqengine.parallel import once
 from dqengine.report import scores
 from dqengine.ruleset.model import HAS_ANY_ISSUE
-from dqengine.table.codes import Chained, Listed
+from dqengine.table.codes import Listed
 from dqengine.table.column import Column, Table
-from dqengine.table.values import Held, Joined
+from dqengine.table.values import Held
 
 NAME, PREFIX = "DQ_History.qvd", "DQ.History."
 FIELDS = [
@@ -82,6 +83,5 @@ class History:
             second = new.columns.get(name) or Column(
                 name, Held(np.array([np.nan])), Listed(np.zeros(new.rows, np.int32))
             )
-            codes = Chained([first.codes, second.codes], [0, first.values.size])
-            columns[name] = Column(name, Joined([first.values, second.values]), codes)
+            columns[name] = dataclasses.replace(Column.appended([first, second]), tags=None)
         return Table(old.rows + new.rows, columns)

@@ -13,6 +13,8 @@ Case = tuple[str, str, str]  # name, status and message
 def document(result: Result, fail_on: str) -> bytes:
     suites = {name: list(_cases(table)) for name, table in result.tables.items() if table.status != "ERROR"}
     suites |= {name: [("table", "SKIPPED", "an earlier layer failed")] for name in result.skipped}
+    if result.audit:
+        suites["audit"] = [(found["kind"], "FAIL", found["message"]) for found in result.audit["findings"]]
     for error in result.errors:
         suites.setdefault(error.table or "run", []).append((f"error {error.code}", "ERROR", error.message))
     outcomes = {"FAIL": "failure", fail_on.upper(): "failure", "ERROR": "error", "SKIPPED": "skipped"}

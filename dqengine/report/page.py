@@ -6,7 +6,7 @@ from typing import Any
 from dqengine.engine.result import Result, RuleResult, Sample, TableResult
 from dqengine.engine.scan import COMMONEST_AMONG
 from dqengine.errors import counted
-from dqengine.report import scores, widgets
+from dqengine.report import diagram, scores, widgets
 from dqengine.report.history import History
 from dqengine.report.markup import Markup, tag
 from dqengine.report.terminal import percent
@@ -52,6 +52,7 @@ def fragment(result: Result, history: History | None = None) -> Markup:
         header,
         tag("div.card", notices) if (notices := list(_notices(result))) else None,
         tag("div.row", layers) if layers else None,
+        diagram.section(result.audit) if result.audit else None,
         (tag("section.card", _table(name, table, _runs(name, result, history))) for name, table in tables),
     )
 

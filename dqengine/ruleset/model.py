@@ -11,10 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Pri
 
 from dqengine.checks import GATES, RULES
 from dqengine.checks.gates import Gate
-from dqengine.checks.options import Count, Names, OneOrMany, Options, Share, Text
+from dqengine.checks.options import Count, Duration, Names, OneOrMany, Options, Share, Size, Text
 from dqengine.checks.rule import Allowed, Read, Rule
 from dqengine.errors import unknown
 from dqengine.ruleset.document import Document, Place
+from dqengine.ruleset.origin import Origin
 from dqengine.table import parsing
 from dqengine.table.reading import Need
 
@@ -179,6 +180,7 @@ class TableSpec(Options):
     fallback: PathText | None = None
     certified: PathText | None = None
     layer: Layer | None = None
+    origin: Origin | None = None
     include: Includes = []
     sheet: Text | None = None
     csv: OrEmpty[CsvSpec] = CsvSpec()
@@ -233,6 +235,25 @@ class Alert(Options):
     headers: dict[str, Text] = Field({}, repr=False)
 
 
+FindingKind = Literal[
+    "synthetic_key", "circular_reference", "island", "key_mismatch", "required_field", "access_value", "scheduler",
+    "denied_in_cloud", "system_field", "field_case", "no_such_field", "value_case", "ungranted", "locked_out",
+    "sees_everything", "omit_no_field", "omit_key", "error_mode", "temp_table", "trace_semicolon", "trace_credentials",
+    "match_wildcard", "missing_hint", "malformed_hint", "not_optimized",
+]  # fmt: skip
+
+
+class AuditSpec(Options):
+    gate: bool = False
+    allow: Annotated[list[FindingKind], OneOrMany()] = []
+    section_access: PathText | None = None
+    cloud: bool = False
+    script: PathText | None = None
+    reload_log: PathText | None = None
+    max_time: Duration | None = None
+    max_memory: Size | None = None
+
+
 class Ruleset(Options):
     """Build one with `Ruleset.load(path_or_dict)`."""
 
@@ -245,6 +266,7 @@ class Ruleset(Options):
     on_error: Literal["stop", "continue"] = "stop"
     stop_on_fail: bool = False
     alerts: Annotated[list[Alert], OneOrMany()] = []
+    audit: OrEmpty[AuditSpec] = AuditSpec()
     tables: dict[Annotated[Text, AfterValidator(_table_name)], OrEmpty[TableSpec]]
 
     _document: Document = PrivateAttr(default_factory=Document)

@@ -1,8 +1,9 @@
 """Columns and tables."""
 
 import enum
+import itertools
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,8 +13,8 @@ from dqengine import parallel
 from dqengine.errors import unknown
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
-from dqengine.table.codes import Bits, Block, Blocks, Codes, Plain, Selected
-from dqengine.table.values import DATE, DECIMALS, Held, Values
+from dqengine.table.codes import Bits, Block, Blocks, Chained, Codes, Plain, Selected
+from dqengine.table.values import DATE, DECIMALS, Held, Joined, Values
 from dqkernels import hashing, records
 
 HIDDEN = "(sensitive)"
@@ -53,6 +54,19 @@ class Column:
         ones = arrays.count_bits(bitmap)
         values = Held(np.array([0.0, 1.0]), pa.array(["0", "1"], arrays.TEXT))
         return cls(name, values, Bits(bitmap, rows), known_counts=np.array([rows - ones, ones], np.int32))
+
+    @classmethod
+    def appended(cls, parts: Sequence["Column"]) -> "Column":
+        """The parts' rows, one after the other."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        shifts = [0, *itertools.accumulate(part.values.size for part in parts)]
+        values, codes = Joined([part.values for part in parts]), Chained([part.codes for part in parts], shifts)
+        tags = first.tags if all(part.tags == first.tags for part in parts) else None
+        return cls(
+            first.name, values, codes, comment=first.comment, tags=tags, sensitive=any(p.sensitive for p in parts)
+        )
 
     @property
     def rows(self) -> int:
@@ -94,6 +108,10 @@ class Column:
         if self.is_plain:
             return by_value[block.start : block.stop]
         return arrays.gather(by_value, self.read(block))
+
+    def by_row(self, by_value: Array) -> Array:
+        """The same for every row."""
+        return np.concatenate([by_value[:0], *(self.gather(by_value, block) for block in Blocks(self.rows))])
 
     def quoted(self, text: object) -> str:
         """One of its values, for a message."""

@@ -1,13 +1,13 @@
 """Keys, equal as in Qlik: by number where there is one, else by exact text."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqengine.parallel import threads
+from dqengine import parallel
 from dqengine.table import arrays, display
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.codes import Block, Blocks
@@ -16,20 +16,19 @@ from dqengine.table.values import LONG, LONG_FROM, Held, Joined, Values
 from dqkernels import records
 
 MISSING = -1
+AS_TEXT, LOOSELY = "would match as text", "differs by case or spaces"
 
 
-def identities(values: Values) -> Array:
-    """For each value, a number that equal values share."""
-    first = values.first_equal
-    return np.where(
-        values.missing, np.int32(MISSING), np.arange(values.size, dtype=np.int32) if first is None else first
-    )
+def identities(values: Values, blanks: bool = False) -> Array:
+    """For each value, a number that equal values share. A blank is MISSING, unless `blanks` makes it a key."""
+    first = np.arange(values.size, dtype=np.int32) if values.first_equal is None else values.first_equal
+    return np.where(values.null if blanks else values.missing, np.int32(MISSING), first)
 
 
-def shared_identities(left: Values, right: Values) -> tuple[Array, Array]:
-    """The same across two columns."""
-    both = identities(Joined([_with_exact_digits(left), _with_exact_digits(right)]))
-    return both[: left.size], both[left.size :]
+def shared_identities(*columns: Values, blanks: bool = False) -> list[Array]:
+    """The same across several columns."""
+    together = identities(Joined([_with_exact_digits(values) for values in columns]), blanks)
+    return np.split(together, np.cumsum([values.size for values in columns])[:-1])
 
 
 def _with_exact_digits(values: Values) -> Values:
@@ -77,41 +76,25 @@ def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Arr
     return codes[np.flatnonzero(totals)], totals[totals > 0]
 
 
-class Composite:
-    """A key of several columns, as rows of identities that DuckDB can group and join."""
+def _key_table(parts: Sequence[Array]) -> pa.Table:
+    """A composite key, as rows of identities that DuckDB can group and join."""
+    return pa.table(
+        {"row": np.arange(len(parts[0]), dtype=np.int32), **{f"k{i}": part for i, part in enumerate(parts)}}
+    )
 
-    def __init__(self, columns: Sequence[Column], by_value: Sequence[Array]) -> None:
-        self.rows, self.parts = columns[0].rows, list(zip(columns, by_value, strict=True))
-        self.names = [f"k{i}" for i in range(len(columns))]
 
-    def table(self) -> pa.Table:
-        """The row numbers and the identities."""
-        schema = pa.schema([("row", pa.int64()), *((name, pa.int32()) for name in self.names)])
-        batches = (
-            pa.record_batch([np.arange(b.start, b.stop), *(c.gather(ids, b) for c, ids in self.parts)], schema)
-            for b in Blocks(self.rows)
-        )
-        return pa.Table.from_batches(batches, schema)
+def _key_names(parts: Sized) -> str:
+    return ", ".join(f"k{i}" for i in range(len(parts)))
 
-    @property
-    def key(self) -> str:
-        return ", ".join(self.names)
 
-    @property
-    def given(self) -> str:
-        """SQL for a key with at least one part."""
-        return f"greatest({self.key}) > {MISSING}"
-
-    def marked(self, rows: Array) -> Mask:
-        mask = np.zeros(self.rows, np.bool_)
-        mask[rows] = True
-        return mask
+def _identities_by_row(columns: Sequence[Column]) -> list[Array]:
+    return parallel.each(lambda column: column.by_row(identities(column.values)), columns)
 
 
 def query(sql: str, **tables: pa.Table) -> dict[str, Any]:
     import duckdb
 
-    with duckdb.connect(config={"threads": threads(), "temp_directory": ""}) as connection:
+    with duckdb.connect(config={"threads": parallel.threads(), "temp_directory": ""}) as connection:
         connection.execute("SET enable_progress_bar = false")
         for name, table in tables.items():
             connection.register(name, table)
@@ -124,13 +107,13 @@ def missing_rows(columns: Sequence[Column], block: Block) -> Mask:
 
 def repeated_rows(columns: Sequence[Column], among: Mask | None = None) -> tuple[Array, int]:
     """For each row, how often its composite key occurs; and how many keys occur more than once."""
-    key = Composite(columns, [identities(column.values) for column in columns])
+    table, key = _key_table(_identities_by_row(columns)), _key_names(columns)
     found = query(
-        f"SELECT row, size, row = earliest AS leads FROM t JOIN (SELECT {key.key}, count(*) AS size, min(row) AS earliest "
-        f"FROM t WHERE {key.given} GROUP BY ALL HAVING size > 1) USING ({key.key})",
-        t=key.table() if among is None else key.table().filter(among),
+        f"SELECT row, size, row = earliest AS leads FROM t JOIN (SELECT {key}, count(*) AS size, min(row) AS earliest "
+        f"FROM t WHERE greatest({key}) > {MISSING} GROUP BY ALL HAVING size > 1) USING ({key})",
+        t=table if among is None else table.filter(among),
     )
-    sizes = np.ones(key.rows, np.int32)
+    sizes = np.ones(len(table), np.int32)
     sizes[found["row"]] = found["size"]
     return sizes, int(found["leads"].sum())
 
@@ -140,15 +123,12 @@ def superseded_rows(columns: Sequence[Column], by: Column | None, descending: bo
     if len(columns) > 1:
         repeated = repeated_rows(columns)[0] > 1
     else:
-        by_value = (group_sizes(columns[0]) > 1) & ~columns[0].values.missing
-        repeated = np.concatenate(
-            [np.zeros(0, np.bool_), *(columns[0].gather(by_value, b) for b in Blocks(columns[0].rows))]
-        )
+        repeated = columns[0].by_row((group_sizes(columns[0]) > 1) & ~columns[0].values.missing)
     rows, superseded = np.flatnonzero(repeated), np.zeros(len(repeated), np.bool_)
     if not len(rows):
         return superseded
-    key = Composite([column.select(rows) for column in columns], [identities(column.values) for column in columns])
-    table, direction = key.table(), "DESC" if descending else "ASC"
+    table, key = _key_table(_identities_by_row([column.select(rows) for column in columns])), _key_names(columns)
+    direction = "DESC" if descending else "ASC"
     order = f"row {direction}"
     if by is not None:
         values = by.measured
@@ -163,7 +143,7 @@ def superseded_rows(columns: Sequence[Column], by: Column | None, descending: bo
         )
         table = table.append_column("number", pa.array(numbers, mask=np.isnan(numbers))).append_column("text", texts)
         order = f"number {direction} NULLS LAST, text {direction} NULLS LAST, row DESC"
-    found = query(f"SELECT row FROM t QUALIFY row_number() OVER (PARTITION BY {key.key} ORDER BY {order}) > 1", t=table)
+    found = query(f"SELECT row FROM t QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY {order}) > 1", t=table)
     superseded[rows[found["row"]]] = True
     return superseded
 
@@ -178,9 +158,18 @@ def orphan_values(child: Column, parent: Column) -> Mask:
 
 def orphan_rows(children: Sequence[Column], parents: Sequence[Column]) -> Mask:
     shared = [shared_identities(p.values, c.values) for p, c in zip(parents, children, strict=True)]
-    parent, child = Composite(parents, [s[0] for s in shared]), Composite(children, [s[1] for s in shared])
-    found = query(f"SELECT row FROM c ANTI JOIN p USING ({child.key})", c=child.table(), p=parent.table())
-    return child.marked(found["row"])
+    mine = parallel.each(lambda i: children[i].by_row(shared[i][1]), range(len(shared)))
+    return ~rows_among(mine, parallel.each(lambda i: parents[i].by_row(shared[i][0]), range(len(shared))))
+
+
+def rows_among(mine: Sequence[Array], theirs: Sequence[Array]) -> Mask:
+    """Which of my rows of identities are also theirs."""
+    absent = query(
+        f"SELECT row FROM a ANTI JOIN b USING ({_key_names(mine)})", a=_key_table(mine), b=_key_table(theirs)
+    )
+    found = np.ones(len(mine[0]), np.bool_)
+    found[absent["row"]] = False
+    return found
 
 
 def near_misses(child: Column, parent: Column, orphans: Mask) -> dict[str, Mask]:
@@ -199,7 +188,7 @@ def near_misses(child: Column, parent: Column, orphans: Mask) -> dict[str, Mask]
     as_text = among_theirs(mine, theirs)
     loosely = among_theirs(*(pc.utf8_lower(pc.utf8_trim_whitespace(texts)) for texts in (mine, theirs))) & ~as_text
     misses = {}
-    for cause, found in {"would match as text": as_text, "differs by case or spaces": loosely}.items():
+    for cause, found in {AS_TEXT: as_text, LOOSELY: loosely}.items():
         if found.any():
             misses[cause] = np.zeros(len(orphans), np.bool_)
             misses[cause][places[found]] = True

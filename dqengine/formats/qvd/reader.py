@@ -16,10 +16,10 @@ from dqengine.formats.source import Source, distinct_names, match_names
 from dqengine.parallel import once
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask, Texts
-from dqengine.table.codes import Block, Chained, Codes, Listed
+from dqengine.table.codes import Block, Codes, Listed
 from dqengine.table.column import Column, Table
 from dqengine.table.reading import spelled, spelling_traits
-from dqengine.table.values import Joined, Values
+from dqengine.table.values import Values
 from dqkernels import records, symbols
 
 _CHUNK = 1 << 19
@@ -225,16 +225,9 @@ class QvdSource(Source):
         )
 
     def _column(self, name: str, blocks: list[Block]) -> Column:
-        fields = [qvd.fields[match[name]] for qvd, match in zip(self.qvds, self._matches, strict=True)]
-        tags = fields[0].tags if all(field.tags == fields[0].tags for field in fields) else None
-        parts = [
-            (Symbols(qvd, field), Packed(qvd, field))
-            if block.size == qvd.header.rows
-            else _first_rows(qvd, field, block)
-            for qvd, field, block in zip(self.qvds, fields, blocks, strict=True)
-        ]
-        values, codes = zip(*parts, strict=True)
-        if len(parts) == 1:
-            return Column(name, values[0], codes[0], comment=fields[0].comment, tags=tags)
-        shifts = [0, *itertools.accumulate(part.size for part in values)]
-        return Column(name, Joined(values), Chained(codes, shifts), comment=fields[0].comment, tags=tags)
+        parts = []
+        for qvd, match, block in zip(self.qvds, self._matches, blocks, strict=True):
+            field, whole = qvd.fields[match[name]], block.size == qvd.header.rows
+            stored = (Symbols(qvd, field), Packed(qvd, field)) if whole else _first_rows(qvd, field, block)
+            parts.append(Column(name, *stored, comment=field.comment, tags=field.tags))
+        return Column.appended(parts)

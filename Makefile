@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint fuzz bench matrix
+
+.venv/installed-%: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter-out base,$*),[$*])"
+	touch $@
+
+demo: .venv/installed-base
+	$(BIN)/dqengine demo build/demo
+	$(BIN)/dqengine check rulesets/sales.yaml --out build/demo/checked \
+		$(foreach table,sales customers products,--source $(table)=build/demo/$(table).qvd)
+
+test: lint
+	$(BIN)/python -m pytest -q
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Mutated QVDs, CSV files and expressions, then kills.
+fuzz: .venv/installed-test
+	$(BIN)/python tests/fuzz.py 100000 5000 100000 200
+	DQENGINE_HUGE=1 $(BIN)/python -m pytest -q tests/test_faults.py -k 2_gb
+
+bench: .venv/installed-bench
+	$(BIN)/python -m pytest -q benchmarks -m headline $(ARGS)
+
+# Rewrites the figures in docs/performance.md, and the README's chart.
+matrix: .venv/installed-bench
+	$(BIN)/python -m pytest -q benchmarks --publish $(ARGS)

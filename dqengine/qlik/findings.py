@@ -1,0 +1,90 @@
+"""What an audit finds. These models are also its JSON."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from dqengine.engine.result import Model
+from dqengine.report import terminal
+
+Area = Literal["model", "section access", "script", "reload log", "run time", "memory"]
+
+
+class Finding(Model):
+    area: Area
+    kind: str
+    message: str
+    fix: str
+
+
+class Link(Model):
+    tables: list[str]
+    fields: list[str]
+
+
+class KeyInTable(Model):
+    distinct: int
+    subset_ratio: float | None  # of the key's distinct values in the whole model
+    density: float | None
+
+
+class ModelTable(Model):
+    rows: int
+    fields: list[str]
+
+
+class Visible(Model):
+    rows: int
+    of: int
+    state: Literal["emptied", "pruned", "whole", "not reduced"]
+    fields: list[str]
+
+
+class Reduction(Model):
+    user: str
+    access: Literal["ADMIN", "USER", "refused"]
+    reason: str
+    tables: dict[str, Visible] = {}
+
+
+class Item(Model):
+    status: Literal["PASS", "FAIL", "NOT CHECKED"]
+    detail: str
+
+
+class Audit(Model):
+    version: int = 1
+    tables: dict[str, ModelTable] = {}
+    synthetic_keys: list[Link] = []
+    circular_references: list[Link] = []
+    islands: list[list[str]] = []
+    keys: dict[str, dict[str, KeyInTable]] = {}
+    findings: list[Finding] = []
+    reduction: Reduction | None = None
+    hints: list[dict[str, str]] = []
+    unoptimized_loads: list[str] = []
+    notes: list[str] = []
+    checklist: dict[Area, Item] = {}
+
+    def __str__(self) -> str:
+        return terminal.lines(list(self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        for field, tables in self.keys.items():
+            ratios = ", ".join(f"{name} {terminal.percent(key.subset_ratio)}" for name, key in tables.items())
+            yield f"key {field}, subset ratio: {ratios}"
+        yield from (f"lineage hint for {hint['of']}: {hint['hint']}" for hint in self.hints)
+        for finding in self.findings:
+            yield from (
+                "",
+                f"{finding.area}, {finding.kind.replace('_', ' ')}: {finding.message}",
+                f"  fix: {finding.fix}",
+            )
+        if seen := self.reduction:
+            yield from ("", f"As {seen.user}: {seen.access}, {seen.reason}")
+            for name, table in seen.tables.items():
+                hidden = [field for field in self.tables[name].fields if field not in table.fields]
+                fields = f"without {', '.join(hidden)}" if hidden else "all fields"
+                yield f"  {name}: {table.rows:,} of {table.of:,} rows, {table.state}; {fields}"
+        yield from (f"note: {note}" for note in self.notes)
+        yield from ("", "Sign-off")
+        yield from (f"  {item.status:<12} {area}: {item.detail}" for area, item in self.checklist.items())

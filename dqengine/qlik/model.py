@@ -1,0 +1,190 @@
+"""Predicts Qlik's associative model: tables are linked by every field name that they share."""
+
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dqengine.errors import counted
+from dqengine.qlik.findings import Audit, Finding, KeyInTable, Link, ModelTable
+from dqengine.table import keys
+from dqengine.table.arrays import Array
+from dqengine.table.column import Column, Table, count_rows, folded
+
+
+class AssociativeModel:
+    def __init__(self, tables: Mapping[str, Table]) -> None:
+        self.tables, self.concatenated = _concatenate(tables)
+        self.holders: dict[str, list[str]] = defaultdict(list)
+        for name, table in self.tables.items():
+            for field in table.columns:
+                self.holders[field].append(name)
+        self.keys = {field: names for field, names in self.holders.items() if len(names) > 1}
+        self.shared: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for field, names in self.keys.items():
+            for pair in itertools.permutations(names, 2):
+                self.shared[pair].append(field)
+        self._identities: dict[str, dict[str, Array]] = {}
+
+    def columns(self, field: str) -> dict[str, Column]:
+        return {name: self.tables[name].columns[field] for name in self.holders.get(field, ())}
+
+    def identities(self, field: str) -> dict[str, Array]:
+        """By table, a number for each value that equal values share across the model. Only NULL has none."""
+        if field not in self._identities:
+            columns = self.columns(field)
+            found = keys.shared_identities(*(column.values for column in columns.values()), blanks=True)
+            self._identities[field] = dict(zip(columns, found, strict=True))
+        return self._identities[field]
+
+    def neighbours(self, table: str) -> list[str]:
+        return [other for other in self.tables if (table, other) in self.shared]
+
+    def synthetic_keys(self) -> list[Link]:
+        composites = dict.fromkeys(tuple(fields) for fields in self.shared.values() if len(fields) > 1)
+        return [
+            Link(
+                fields=list(fields), tables=[name for name in self.tables if all(name in self.keys[f] for f in fields)]
+            )
+            for fields in composites
+        ]
+
+    def loops(self) -> list[Link]:
+        """Qlik joins overlapping synthetic keys in one table, so their fields count as one link."""
+        hubs = {field: frozenset([field]) for field in self.keys}
+        for key in self.synthetic_keys():
+            merged = frozenset().union(*(hubs[field] for field in key.fields))
+            hubs |= dict.fromkeys(merged, merged)
+        graph: dict[object, list[object]] = defaultdict(list)
+        loops = []
+        for table, hub in dict.fromkeys((table, hubs[field]) for field, names in self.keys.items() for table in names):
+            if path := _shortest_path(graph, table, hub):
+                ring = [str(node) for node in path[::2]]
+                pairs = zip(ring, [*ring[1:], ring[0]], path[1::2], strict=True)
+                used = [f for a, b, via in pairs for f in self.shared.get((a, b)) or sorted(via)]  # type: ignore[call-overload]
+                loops.append(Link(tables=ring, fields=list(dict.fromkeys(used))))
+            graph[table].append(hub)
+            graph[hub].append(table)
+        return loops
+
+    def islands(self) -> list[list[str]]:
+        """The groups of tables that are not linked to the largest."""
+        groups, graph = list[list[str]](), {name: self.neighbours(name) for name in self.tables}
+        for name in self.tables:
+            if not any(name in group for group in groups):
+                groups.append([str(node) for node in _reach(graph, name)])
+        return sorted(groups, key=lambda group: (-len(group), -sum(self.tables[name].rows for name in group)))[1:]
+
+
+def _reach(graph: Mapping[Any, Sequence[object]], start: object) -> dict[object, object]:
+    """Each node that can be reached, with the one before it on a shortest path."""
+    before, queue = {start: start}, deque([start])
+    while queue:
+        node = queue.popleft()
+        for neighbour in graph.get(node, ()):
+            if neighbour not in before:
+                before[neighbour] = node
+                queue.append(neighbour)
+    return before
+
+
+def _shortest_path(graph: Mapping[object, list[object]], start: object, end: object) -> list[object]:
+    before, path = _reach(graph, end), [start]
+    while start in before and path[-1] != end:
+        path.append(before[path[-1]])
+    return path if start in before else []
+
+
+def _concatenate(tables: Mapping[str, Table]) -> tuple[dict[str, Table], list[list[str]]]:
+    """Qlik appends a table to an earlier one with the very same fields."""
+    alike: dict[frozenset[str], list[str]] = defaultdict(list)
+    for name, table in tables.items():
+        alike[frozenset(table.columns)].append(name)
+    merged = {}
+    for first, *rest in alike.values():
+        parts = [tables[name] for name in (first, *rest)]
+        columns = {field: Column.appended([part.columns[field] for part in parts]) for field in parts[0].columns}
+        merged[first] = Table(sum(part.rows for part in parts), columns)
+    return merged, [names for names in alike.values() if len(names) > 1]
+
+
+def examine(model: AssociativeModel, audit: Audit) -> None:
+    audit.tables = {
+        name: ModelTable(rows=table.rows, fields=list(table.columns)) for name, table in model.tables.items()
+    }
+    audit.synthetic_keys, audit.circular_references, audit.islands = (
+        model.synthetic_keys(),
+        model.loops(),
+        model.islands(),
+    )
+    for table in model.tables.values():
+        count_rows(column for field, column in table.columns.items() if field in model.keys)
+    found = list(_of_structure(model, audit))
+    for field in model.keys:
+        columns, identities = model.columns(field), model.identities(field)
+        held = {name: np.zeros(sum(map(len, identities.values())), np.bool_) for name in columns}
+        for name, column in columns.items():
+            held[name][identities[name][(column.counts > 0) & ~column.values.null]] = True
+        everywhere = np.count_nonzero(np.logical_or.reduce(list(held.values())))
+        audit.keys[field] = {
+            name: KeyInTable(
+                distinct=(distinct := int(np.count_nonzero(held[name]))),
+                subset_ratio=distinct / everywhere if everywhere else None,
+                density=column.rows_with(~column.values.null) / column.rows if column.rows else None,
+            )
+            for name, column in columns.items()
+        }
+        found += _of_values(model, field, held)
+    audit.findings += [Finding(area="model", kind=kind, message=message, fix=fix) for kind, message, fix in found]
+    audit.notes += [
+        f"{', '.join(rest)} would be appended to {first}, having the same fields" for first, *rest in model.concatenated
+    ]
+
+
+def _of_structure(model: AssociativeModel, audit: Audit) -> Iterator[tuple[str, str, str]]:
+    for key in audit.synthetic_keys:
+        fix = "rename the fields that should not link, or replace those that should by one combined key"
+        yield "synthetic_key", f"{', '.join(key.tables)} share {', '.join(key.fields)}", fix
+    for loop in audit.circular_references:
+        fix = "rename one of these fields in one table, or concatenate the fact tables; else Qlik loosens a table"
+        yield (
+            "circular_reference",
+            f"{' - '.join([*loop.tables, loop.tables[0]])}, through {', '.join(loop.fields)}",
+            fix,
+        )
+    for island in audit.islands:
+        outside = {folded(field): field for field, names in model.holders.items() if not set(names) & set(island)}
+        near = [(f, outside[folded(f)]) for name in island for f in model.tables[name].columns if folded(f) in outside]
+        fix = (
+            f'rename "{near[0][0]}" to "{near[0][1]}"'
+            if near
+            else "give it a key named as in the table that it belongs to"
+        )
+        yield "island", f"no field links {', '.join(island)} to the rest", f"{fix}; Qlik links only identical names"
+
+
+def _of_values(model: AssociativeModel, field: str, held: dict[str, Array]) -> Iterator[tuple[str, str, str]]:
+    columns, identities, explained = model.columns(field), model.identities(field), False
+    fixes = {
+        keys.AS_TEXT: "load it through Text(), or Num#(), in both",
+        keys.LOOSELY: "load it through Upper(Trim()) in both",
+    }
+    for (name, column), (other_name, other) in itertools.combinations(columns.items(), 2):
+        causes: dict[str, tuple[str, str]] = {}
+        for mine, theirs, a, b in ((column, other, name, other_name), (other, column, other_name, name)):
+            for cause, values in keys.near_misses(mine, theirs, ~held[b][identities[a]] & ~mine.values.missing).items():
+                example = mine.quoted(mine.shown(np.flatnonzero(values)[:1])[0])
+                rows = counted(mine.rows_with(values), "row")
+                causes.setdefault(
+                    cause, (f"{field} in {rows} of {a} misses {b}: it {cause}, such as {example}", fixes[cause])
+                )
+        yield from (("key_mismatch", *said) for said in causes.values())
+        explained |= bool(causes)
+    holders = np.sum(list(held.values()), axis=0)
+    apart = [name for name in columns if held[name].any() and not (holders[held[name]] > 1).any()]
+    synthetic = any(len(fields) > 1 and field in fields for fields in model.shared.values())
+    if apart and not explained and not synthetic and sum(values.any() for values in held.values()) > 1:
+        fix = "if they are different things, rename one; if not, give them the same form"
+        yield "key_mismatch", f"{field} in {apart[0]} has no value in common with any other table's", fix

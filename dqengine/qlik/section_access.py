@@ -1,0 +1,249 @@
+"""Holds a Section Access table against the data. Qlik upper-cases the table, and not the data."""
+
+import fnmatch
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dqengine.errors import counted
+from dqengine.formats.frames import from_arrow
+from dqengine.qlik import reduction
+from dqengine.qlik.findings import Finding, Reduction, Visible
+from dqengine.qlik.model import AssociativeModel
+from dqengine.table import arrays, keys
+from dqengine.table.arrays import Array, Mask, Texts
+from dqengine.table.column import Origin, Table
+from dqengine.table.reading import Reading, interpret
+
+SCHEDULER = "INTERNAL\\SA_SCHEDULER"
+_IDENTITIES = ("USERID", "USER.EMAIL", "NTNAME", "GROUP")
+_NOT_IN_CLOUD = ("PASSWORD", "NTSID", "NTDOMAINSID", "SERIAL")
+_SYSTEM = ("ACCESS", "OMIT", *_IDENTITIES, *_NOT_IN_CLOUD)
+Fault = tuple[str, str, str]  # kind, message and fix
+
+
+def upper_cased(table: Table) -> dict[str, Texts]:
+    texts = {name: c.values.spellings.take(c.by_row(np.arange(c.values.size))) for name, c in table.columns.items()}
+    return {name.strip().upper(): pc.utf8_upper(column.fill_null("")) for name, column in texts.items()}
+
+
+def _listed(texts: Texts) -> str:
+    distinct = pc.unique(texts)
+    return ", ".join(f'"{text}"' for text in distinct[:8].to_pylist()) + (
+        f" and {len(distinct) - 8:,} more" if len(distinct) > 8 else ""
+    )
+
+
+class _Grants:
+    """One reduction field: what each security row says, in terms of the data's values."""
+
+    def __init__(self, field: str, said: Texts, model: AssociativeModel) -> None:
+        column = from_arrow(field, pa.chunked_array([said]), "UTC")
+        column.origin = Origin.CELLS
+        interpret(column, Reading("UTC"))
+        self.columns = model.columns(field)
+        own, *found = keys.shared_identities(column.values, *(c.values for c in self.columns.values()))
+        self.data = dict(zip(self.columns, found, strict=True))
+        self.star = arrays.to_mask(pc.equal(said, "*"))
+        self.by_row = np.where(self.star, keys.MISSING, column.by_row(own))
+        self.listed = np.unique(self.by_row[self.by_row != keys.MISSING])
+        held = np.concatenate([self.data[name][c.counts > 0] for name, c in self.columns.items()])
+        self.matches = np.isin(self.by_row, held[held != keys.MISSING])
+        self.matches |= self.star & self.matches.any()
+
+    def selected(self, rows: Array | slice) -> dict[str, Mask]:
+        """A star stands for the values that the table lists, and for no others."""
+        granted = self.listed if self.star[rows].any() else np.intersect1d(self.by_row[rows], self.listed)
+        return {name: np.isin(identities, granted) for name, identities in self.data.items()}
+
+
+class SectionAccess:
+    def __init__(self, columns: dict[str, Texts], model: AssociativeModel) -> None:
+        self.columns, self.model = columns, model
+        self.identities = [name for name in _IDENTITIES if name in columns]
+        self.reducing = [name for name in columns if name not in _SYSTEM]
+        self.grants = {name: _Grants(name, columns[name], model) for name in self.reducing if name in model.holders}
+
+    def _is(self, field: str, *values: str) -> Mask:
+        if field not in self.columns:
+            return np.full(len(next(iter(self.columns.values()))), "" in values)
+        return arrays.to_mask(pc.is_in(self.columns[field], pa.array(values, arrays.TEXT)))
+
+    def findings(self, cloud: bool) -> list[Finding]:
+        faults = [*self._of_shape(cloud), *self._of_reduction(), *self._of_omit()]
+        return [Finding(area="section access", kind=kind, message=message, fix=fix) for kind, message, fix in faults]
+
+    def _of_shape(self, cloud: bool) -> Iterator[Fault]:
+        if "ACCESS" not in self.columns:
+            yield "required_field", "there is no ACCESS field", "add it, holding ADMIN or USER"
+        elif (wrong := ~self._is("ACCESS", "ADMIN", "USER")).any():
+            yield (
+                "access_value",
+                f"ACCESS is {_listed(self.columns['ACCESS'].filter(wrong))}, which lets nobody in",
+                "write ADMIN or USER",
+            )
+        if not self.identities:
+            yield "required_field", "no field says who a row is for", "add USERID, USER.EMAIL or GROUP"
+        if (
+            not cloud
+            and not (
+                self._is("ACCESS", "ADMIN") & (self._is("USERID", SCHEDULER) | self._is("NTNAME", SCHEDULER))
+            ).any()
+        ):
+            yield (
+                "scheduler",
+                f"{SCHEDULER} is not an ADMIN, so scheduled reloads will fail",
+                "add that row, or pass --cloud",
+            )
+        for field in _NOT_IN_CLOUD if cloud else ():
+            if not self._is(field, "*", "", *(["QLIKCLOUD"] if field == "SERIAL" else [])).all():
+                yield (
+                    "denied_in_cloud",
+                    f"in Qlik Cloud, a value in {field} locks that row's user out",
+                    "write * or drop the field",
+                )
+        for field in self.model.holders.keys() & set(_SYSTEM):
+            yield (
+                "system_field",
+                f"the data has a field named {field}, which Section Access keeps for itself",
+                "rename it",
+            )
+
+    def _of_reduction(self) -> Iterator[Fault]:
+        for field in self.reducing:
+            for other in (name for name in self.model.holders if name != field and name.strip().upper() == field):
+                yield (
+                    "field_case",
+                    f'the data\'s "{other}" is not upper case, so {field} does not reduce it',
+                    f"load it AS {field}",
+                )
+            if not any(name.strip().upper() == field for name in self.model.holders):
+                yield (
+                    "no_such_field",
+                    f"no table has {field}, so it reduces nothing",
+                    "name it as in the data, or drop it",
+                )
+        for field, grants in self.grants.items():
+            everything = grants.selected(np.flatnonzero(~grants.star))
+            for name, column in grants.columns.items():
+                texts, held = column.values.spellings, column.counts > 0
+                lower = held & column.values.text_only & arrays.to_mask(pc.not_equal(texts, pc.utf8_upper(texts)))
+                hidden = held & ~everything[name] & ~lower
+                for kind, values, problem, fix in (
+                    ("value_case", lower, "is not upper case, so no row can grant it", f"load Upper({field})"),
+                    (
+                        "ungranted",
+                        hidden,
+                        "is granted by no row, and stays hidden even from *",
+                        "list each value in some row",
+                    ),
+                ):
+                    if values.any():
+                        shown = "a value" if column.sensitive else _listed(texts.filter(values).fill_null("NULL"))
+                        yield (
+                            kind,
+                            f"{field} in {name}: {shown} {problem} ({counted(column.rows_with(values), 'row')})",
+                            fix,
+                        )
+        if self.grants and self.identities:
+            yield from self._of_users()
+
+    def _of_users(self) -> Iterator[Fault]:
+        named = [
+            pc.if_else(self._is(name, "*", ""), pa.scalar(None, arrays.TEXT), self.columns[name])
+            for name in self.identities
+        ]
+        users = pc.coalesce(*named, pa.scalar("*", arrays.TEXT))
+
+        def has_row(rows: Mask) -> Mask:
+            return arrays.to_mask(pc.is_in(users, users.filter(rows)))
+
+        matches = np.all([grants.matches for grants in self.grants.values()], axis=0) & self._is(
+            "ACCESS", "ADMIN", "USER"
+        )
+        unmatched = (
+            ~has_row(matches) & ~arrays.to_mask(pc.equal(users, SCHEDULER)) & ~(matches & self._for_anyone).any()
+        )
+        admins = has_row(self._is("ACCESS", "ADMIN"))
+        if (locked := unmatched & ~admins & self._is("ACCESS", "USER")).any():
+            yield (
+                "locked_out",
+                f"USER {_listed(users.filter(locked))} matches no data, and is locked out",
+                "grant a value that the data has",
+            )
+        if (unbounded := unmatched & admins).any():
+            fix = "grant a value that the data has, or make it a USER"
+            yield (
+                "sees_everything",
+                f"ADMIN {_listed(users.filter(unbounded))} matches no data, and sees everything",
+                fix,
+            )
+
+    @property
+    def _for_anyone(self) -> Mask:
+        stars, open_to_all = ([self._is(name, *values) for name in _IDENTITIES] for values in (["*"], ["*", ""]))
+        return np.any(stars, axis=0) & np.all(open_to_all, axis=0)
+
+    def _omitted(self, rows: Mask | None = None) -> dict[str, list[str]]:
+        """Each OMIT value, with the fields that it names."""
+        said = self.columns.get("OMIT", pa.nulls(0, arrays.TEXT))
+        patterns = filter(None, pc.unique(said if rows is None or not len(said) else said.filter(rows)).to_pylist())
+        return {p: [f for f in self.model.holders if fnmatch.fnmatchcase(f, p.replace("[", "[[]"))] for p in patterns}
+
+    def _of_omit(self) -> Iterator[Fault]:
+        for pattern, fields in self._omitted().items():
+            if not fields:
+                near = [field for field in self.model.holders if field.upper() == pattern]
+                fix = f'load "{near[0]}" AS {pattern}' if near else "correct the name"
+                yield "omit_no_field", f"OMIT {pattern} names no field, so it hides nothing", fix
+            for field in self.model.keys.keys() & set(fields):
+                yield (
+                    "omit_key",
+                    f"OMIT {pattern} names the key {field}",
+                    "omit a copy of it instead, so that the tables stay linked",
+                )
+
+    def as_user(self, user: str) -> Reduction:
+        rows = np.any([self._is(name, user.upper()) for name in _IDENTITIES], axis=0) | self._for_anyone
+        rows &= self._is("ACCESS", "ADMIN", "USER")
+        if not rows.any():
+            return Reduction(user=user, access="refused", reason="no row lets this user in")
+        access: Literal["ADMIN", "USER"] = "ADMIN" if (rows & self._is("ACCESS", "ADMIN")).any() else "USER"
+        kept, reason = self._kept(np.flatnonzero(rows)), f"reduced on {', '.join(self.grants) or 'no field'}"
+        if self.grants and not any(mask.any() for mask in kept.values()):
+            if access == "USER":
+                return Reduction(user=user, access="refused", reason="no data matches, and a USER is then locked out")
+            kept, reason = {}, "no data matches, and an ADMIN then sees everything"
+        omitted = {field for fields in self._omitted(rows).values() for field in fields}
+        tables = {}
+        for name, table in self.model.tables.items():
+            count = int(np.count_nonzero(kept[name])) if name in kept else table.rows
+            state = (
+                "not reduced"
+                if name not in kept
+                else "whole"
+                if count == table.rows
+                else "pruned"
+                if count
+                else "emptied"
+            )
+            fields = [field for field in table.columns if field not in omitted]
+            tables[name] = Visible.model_validate({"rows": count, "of": table.rows, "state": state, "fields": fields})
+        return Reduction(user=user, access=access, reason=reason, tables=tables)
+
+    def _kept(self, rows: Array) -> dict[str, Mask]:
+        """A user sees what any of their rows grants, and a row grants what meets all its fields."""
+        if not self.grants:
+            return {}
+        *others, _ = self.grants.values()
+        # Rows that differ only in the last field can be followed through the model together.
+        groups = np.unique([rows * 0, *(g.by_row[rows] - g.star[rows] for g in others)], axis=1, return_inverse=True)[1]
+        kept: dict[str, Mask] = {}
+        for group in range(groups.max() + 1):
+            selection = {field: grants.selected(rows[groups == group]) for field, grants in self.grants.items()}
+            for name, mask in reduction.reduce(self.model, selection).items():
+                kept[name] = mask | kept.get(name, np.False_)
+        return kept

@@ -1,0 +1,42 @@
+"""Where a table's data first came from, in the terms of Qlik's lineage hint."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from dqengine.checks.options import Options, Text
+from dqengine.errors import unknown
+
+DATABASE_TYPES = (
+    "Athena", "Azure SQL", "Azure Synapse", "Cassandra", "Couchbase", "Databricks", "Drill", "DynamoDB", "GBQ", "Hive",
+    "Impala", "Marketo", "MongoDB", "MySQL", "Oracle", "Phoenix", "PostgreSQL", "Presto", "Redshift", "Salesforce",
+    "SAP BW", "SAP HANA", "SAP SQL", "Snowflake", "SQL Server", "Teradata", "Unknown",
+)  # fmt: skip
+
+
+def _inert(text: str) -> str:
+    if not text.isprintable() or re.search(r"""[;"']|\$\(|//|/\*|\*/""", text):
+        raise ValueError("TRACE has no escapes, so this cannot hold quotes, a semicolon, $( or a comment mark")
+    return text
+
+
+def _known(name: str) -> str:
+    if name not in DATABASE_TYPES:
+        raise ValueError(unknown("database type", name, DATABASE_TYPES))
+    return name
+
+
+Inert = Annotated[Text, AfterValidator(_inert)]
+
+
+class Origin(Options):
+    connection: Inert
+    database: Inert = ""
+    default_schema: Inert = Field("", alias="schema")
+    type: Annotated[str, AfterValidator(_known)]
+
+    def described(self) -> dict[str, str]:
+        parts = self.model_dump(by_alias=True)
+        quoted = " ".join(f'"{part}"' for part in ("Connect", *parts.values()))
+        return parts | {"hint": f"TRACE !!qlc {quoted};"}

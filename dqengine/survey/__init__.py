@@ -1,0 +1,1 @@
+"""Looks at data that has no ruleset yet: profiles it, and drafts one."""
