@@ -1,0 +1,40 @@
+import measuring
+import publishing
+import pytest
+
+CELLS = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--publish", action="store_true", help="rewrite the figures in docs/performance.md")
+    parser.addoption("--rows", type=int, default=10_000_000, help="the size of the largest inputs")
+
+
+@pytest.fixture
+def large(request):
+    return request.config.getoption("--rows")
+
+
+@pytest.fixture
+def race(benchmark):
+    """Runs us, then each peer, checks that the answers agree, and records the cell. Nothing asserts a speed."""
+
+    def run(group, name, ours, peers, *, target=None, most_bytes=None, copy=None, agree=None):
+        runs = []
+        benchmark.pedantic(lambda: runs.append(ours()), rounds=measuring.ROUNDS)
+        us, theirs = min(runs, key=lambda run: run.seconds), {peer: measuring.best(job) for peer, job in peers.items()}
+        for peer, them in theirs.items():
+            assert (agree or (lambda a, b: a == b))(us.output, them.output), peer
+        cell = publishing.Cell(group, name, us, theirs, target, most_bytes, copy and measuring.best(copy).seconds)
+        for kept in (us, *theirs.values()):
+            kept.output = None
+        benchmark.extra_info.update({peer: run.seconds for peer, run in theirs.items()})
+        CELLS.append(cell)
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter, config, exitstatus):
+    terminalreporter.write_line(publishing.tables(CELLS))
+    if config.getoption("--publish") and CELLS and not exitstatus:
+        publishing.publish(CELLS)
