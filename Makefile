@@ -6,6 +6,7 @@ BIN := .venv/bin
 .venv/installed-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter-out base,$*),[$*])"
+	$(BIN)/python -m compileall -q dqengine native
 	touch $@
 
 demo: .venv/installed-base

@@ -1,6 +1,10 @@
+import compileall
+
+import pytest
+
 import measuring
 import publishing
-import pytest
+from shapes import ROOT
 
 CELLS = []
 
@@ -8,6 +12,12 @@ CELLS = []
 def pytest_addoption(parser):
     parser.addoption("--publish", action="store_true", help="rewrite the figures in docs/performance.md")
     parser.addoption("--rows", type=int, default=10_000_000, help="the size of the largest inputs")
+
+
+def pytest_sessionstart():
+    """An ordinary install has its bytecode compiled, as the peers have."""
+    for package in ("dqengine", "native"):
+        compileall.compile_dir(ROOT / package, quiet=1)
 
 
 @pytest.fixture

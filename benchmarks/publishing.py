@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import cpuinfo
 import psutil
+
 from measuring import Run
 from shapes import ROOT
 

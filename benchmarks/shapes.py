@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-import workload
 import yaml
+
+import workload
 from workload import TODAY, Field, join, key, money, same, text
 
 ROOT = Path(__file__).parent.parent

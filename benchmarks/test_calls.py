@@ -4,16 +4,16 @@ import itertools
 
 import apsw
 import numpy as np
-import peer
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-import shapes
-from measuring import Run, call
 
 import dqengine
+import peer
+import shapes
 from dqengine.report import folder as folders
+from measuring import Run, call
 
 GROUP, MILLION = "From Python", 1_000_000
 

@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+
 import shapes
 from measuring import process
 from publishing import HEADLINE

@@ -222,6 +222,7 @@ def run() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     sys.meta_path.insert(0, _WithoutPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no linear algebra here, and its idle threads spin
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
     gc.set_threshold(200_000, 50, 50)  # imports make many objects and no garbage
     notices = logging.getLogger("dqkernels")
     notices.setLevel(logging.INFO)
@@ -231,5 +232,5 @@ def run() -> NoReturn:
     with contextlib.suppress(BrokenPipeError):  # as in `dqengine ... | head`
         status = main()
         sys.stdout.flush()
-    gc.freeze()  # spares the exit a pass over them all
-    sys.exit(status)
+        sys.stderr.flush()
+    os._exit(status)  # every file is closed, and taking the libraries apart would add a tenth to a small job

@@ -17,8 +17,22 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+_FEW_ROWS = 20_000
+_alone = contextvars.ContextVar("alone", default=False)
+
+
 def threads() -> int:
-    return pa.cpu_count()
+    return 1 if _alone.get() else pa.cpu_count()
+
+
+@contextlib.contextmanager
+def suited_to(rows: int) -> Iterator[None]:
+    """With few rows at a time the work is mostly Python's, and threads would only queue for the GIL."""
+    token = _alone.set(rows < _FEW_ROWS)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 @contextlib.contextmanager
@@ -26,7 +40,7 @@ def limited(count: int | None) -> Iterator[None]:
     """Arrow's setting is the one that we, and DuckDB through us, go by."""
     if count is not None and count < 1:
         raise RulesetError("threads must be at least 1")
-    before = threads()
+    before = pa.cpu_count()
     pa.set_cpu_count(count or before)
     try:
         yield
@@ -41,6 +55,9 @@ def _in_worker(work: Callable[[T], R], item: T) -> R:
 
 def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 2) -> Iterator[R]:
     """Like map, but threaded, with at most `ahead` results a thread waiting to be taken."""
+    if threads() == 1:
+        yield from map(work, items)
+        return
     pool = ThreadPoolExecutor(threads())
     pending: deque[Future[R]] = deque()
     try:
@@ -57,6 +74,11 @@ def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 2) -> Itera
 def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     listed = list(items)
     return list(ordered(work, listed, len(listed)) if len(listed) > 1 else map(work, listed))
+
+
+def in_slices(work: Callable[[slice], R], size: int, step: int = 1 << 16) -> list[R]:
+    """For work on one long array. There is always at least one slice."""
+    return each(work, (slice(start, start + step) for start in range(0, max(size, 1), step)))
 
 
 class once(Generic[R]):

@@ -56,7 +56,7 @@ class Unique(Rule):
         sizes = keys.group_sizes(column, among)
         repeated = sizes > 1
         judge = by_value(column, self.verdicts(repeated, values.missing))
-        failing = np.flatnonzero(repeated & ~values.missing)
+        failing = np.flatnonzero(np.greater(repeated, values.missing, out=repeated))
         others = failing[:0] if first is None else failing[first[failing] != failing]
         judge.failing_keys = len(failing) - len(others)
         if first is not None and values.spelled_freely and len(others := others[values.has_number[others]]):

@@ -29,7 +29,7 @@ class _ListRule(ValueRule):
 
     @property
     def need(self) -> Need:
-        return Need.VALUE if len(self._numbers("UTC")) else Need.TEXT
+        return Need.VALUE if any(character.isdigit() for value in self.values for character in value) else Need.TEXT
 
     def listed(self, column: Column, now: Clock) -> Mask:
         values = column.values

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
+from dqengine import parallel
 from dqengine.checks.options import Bound, Options, Text, Texts
 from dqengine.checks.rule import Context, Judge, Read, Rule, ValueRule, Verdicts
 from dqengine.table import arrays, clock, display
@@ -21,7 +22,6 @@ from dqengine.table.codes import Block
 from dqengine.table.column import Column
 from dqengine.table.reading import Need
 from dqengine.table.values import DATE, Values
-from dqkernels import hashing
 
 Test = Callable[[Any, Any], Mask]
 _TESTS: dict[str, Test] = {"min": operator.ge, "above": operator.gt, "max": operator.le, "below": operator.lt}
@@ -32,8 +32,8 @@ def is_number(column: Column) -> Mask:
     """A date is a number, as in Qlik, but a stray date among other numbers is a mistake."""
     values = column.measured
     finite = np.isfinite(values.numbers)
-    if values.has_text.any() and (dates := values.shows(DATE)).any() and not column.is_date(values):
-        return finite & ~dates
+    if values.shown_traits & DATE and not column.is_date(values):
+        return finite & ~values.shows(DATE)
     return finite
 
 
@@ -152,8 +152,8 @@ class Total(Rule):
 
     def judge(self, context: Context) -> Judge:
         columns = [context.column(read.column) for read in self.reads]
-        numbers = [np.where(is_number(column), column.measured.numbers, np.nan) for column in columns]
-        largest = sum(max(0.0, -low, high) for low, high, _ in map(hashing.number_range, numbers))
+        numbers = parallel.each(_amounts, columns)
+        largest = sum(max(0.0, -low, high) for low, high, _ in (column.measured.extent for column in columns))
 
         def verdicts(block: Block) -> Verdicts:
             amounts = [column.gather(by_value, block) for column, by_value in zip(columns, numbers, strict=True)]
@@ -192,6 +192,11 @@ class Total(Rule):
 
 _ROOMY = 1e12  # above this, the rounding of a few doubles nears a cent
 _DECIMAL = pa.decimal256(60, 25)
+
+
+def _amounts(column: Column) -> Array:
+    valid, values = is_number(column), column.measured
+    return values.numbers if np.array_equal(valid, values.has_number) else np.where(valid, values.numbers, np.nan)
 
 
 def _as_decimals(values: Values) -> pa.Array:

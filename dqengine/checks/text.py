@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
+from dqengine import parallel
 from dqengine.checks.options import Count, Text, Texts
 from dqengine.checks.rule import ValueRule
 from dqengine.table import arrays
@@ -31,7 +32,10 @@ FormatName = Literal["email", "url", "uuid", "iban", "bic", "ipv4", "phone"]
 
 
 def matches(texts: arrays.Texts, regex: str) -> Mask:
-    return arrays.to_mask(pc.match_substring_regex(texts, rf"\A(?:{regex})\z"))
+    def match(part: slice) -> Mask:
+        return arrays.to_mask(pc.match_substring_regex(texts[part], rf"\A(?:{regex})\z"))
+
+    return np.concatenate(parallel.in_slices(match, len(texts)))
 
 
 def has_format(texts: arrays.Texts, name: str) -> Mask:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from dqengine import trace
+from dqengine import parallel, trace
 from dqengine.engine import gating, outcome, scan, score
 from dqengine.engine.context import Loaded, RuleContext, Tables
 from dqengine.engine.outcome import Outcome
@@ -31,10 +31,17 @@ class Checked:
 
 
 def check(name: str, tables: Tables, past: gating.Past) -> Checked:
-    plan, loaded = tables.plan, tables.to_check(name)
-    spec, table = loaded.plan.spec, loaded.table
+    loaded = tables.to_check(name)
+    with parallel.suited_to(
+        max([loaded.table.grain, *(tables.whole(o).table.grain for o in loaded.plan.spec.others())])
+    ):
+        return _check(loaded, tables, past)
+
+
+def _check(loaded: Loaded, tables: Tables, past: gating.Past) -> Checked:
+    plan, name, spec, table = tables.plan, loaded.plan.name, loaded.plan.spec, loaded.table
     checks = scan.prepare(plan, loaded, tables)
-    scan.scan(plan, name, table.rows, checks)
+    scan.scan(plan, name, table.rows, checks, table.columns.values() if name in tables.every_column else ())
     outcomes = outcome.outcomes(loaded, checks)
     result = score.score(loaded, outcomes, partial=bool(plan.portion))
     gating.judge(loaded, tables, past, result)

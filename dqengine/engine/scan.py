@@ -1,6 +1,6 @@
 """The one evaluator: walks the rows in blocks, on all cores, and leaves a bitmap of failures for each rule."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +16,7 @@ from dqengine.expr.program import Node
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
-from dqengine.table.column import Column, count_rows
+from dqengine.table.column import Column, Tally
 
 COMMONEST_AMONG = 200_000  # how many of a rule's failures are searched for its commonest values
 
@@ -56,10 +56,6 @@ class Check:
 def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
     """Do each rule's work on values. Errors that only the columns' types reveal are raised together."""
     rules = loaded.plan.spec.rules
-    for table in loaded.plan.spec.others():
-        tables.whole(table)
-    keyed = (read for rule in rules.values() if rule.kind in ("unique", "exists") for read in rule.reads)
-    count_rows({RuleContext(loaded, tables).column(read.column) for read in keyed if not read.table})
 
     def prepare_one(name: str) -> Check | RulesetError:
         rule, context = rules[name], RuleContext(loaded, tables)
@@ -83,7 +79,9 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
     return [check for name in rules if isinstance(check := prepared[name], Check)]
 
 
-def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check]) -> None:
+def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: Iterable[Column]) -> None:
+    """The writer needs the counts of the `written` columns, so they are taken while the codes are at hand."""
+    tallies = [Tally(column) for column in written if column.known_counts is None and not column.is_plain]
     collecting = {check.name: COMMONEST_AMONG for check in checks if check.is_of_one_column}
 
     def scan_one(check: Check, block: Block) -> tuple[int, Array | None]:
@@ -101,14 +99,22 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check]) -> None:
         codes = check.columns[0].read(block)[failed] if count and collecting.get(check.name) else None
         return int(np.count_nonzero(verdicts) - count), codes
 
+    def scan_block(block: Block) -> list[tuple[int, Array | None]]:
+        found = [scan_one(check, block) for check in checks]
+        for tally in tallies:
+            tally.add(block)
+        return found
+
     blocks = Blocks(rows)
-    scanned = parallel.ordered(lambda block: [scan_one(check, block) for check in checks], blocks)
+    scanned = parallel.ordered(scan_block, blocks)
     for found in progress.track(scanned, f"Checking {table}", len(blocks)):
         for check, (skipped, codes) in zip(checks, found, strict=True):
             check.skipped += skipped
             if codes is not None:
                 check.failing_codes.append(codes[: collecting[check.name]].astype(np.int32))
                 collecting[check.name] -= len(check.failing_codes[-1])
+    for tally in tallies:
+        tally.column.known_counts = tally.counts
 
 
 def hazard_bitmaps(marks: Array, allowed: Sequence[str]) -> dict[str, Array]:

@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
+from dqengine import parallel
 from dqengine.expr import operations
 from dqengine.expr.vector import Vector
 from dqengine.parallel import once
 from dqengine.table import arrays, clock
 from dqengine.table.column import Column
 from dqengine.table.values import DATE, DECIMALS, LONG, LONG_FROM, Held, Values
-from dqkernels import hashing
 from dqkernels.sqlite import INTEGER, REAL
 
 
@@ -25,22 +25,34 @@ class Binding:
             return "TEXT"
         if column.is_date():
             return "DATE"
-        low, high, _ = hashing.number_range(values.numbers)
-        if max(-low, high) >= 2.0**63 and not values.integers(values.has_number)[1].all() and not column.declared:
+        if not column.is_integer():
+            return "REAL"
+        low, high, _ = values.extent
+        if max(-low, high) >= 2.0**63 and not column.declared and not values.integers(values.has_number)[1].all():
             # Numbers too long for SQLite's integers stay exact only as text, which is what Qlik makes of them too.
             if (values.long == values.has_number).all():
                 return "TEXT"
             if not values.long.any():
                 return "REAL"
-        return "INTEGER" if column.is_integer() else "REAL"
+        return "INTEGER"
+
+    @once
+    def holds_only_dates(self) -> bool:
+        values = self.values
+        if self.type != "DATE" or not clock.is_day(np.array(values.extent[:2])).all():
+            return False
+        return not (values.text_only & ~values.missing).any()
+
+    @once
+    def instants(self) -> Vector:
+        numbers, known = self.values.numbers, self.values.has_number
+        parts = parallel.in_slices(lambda part: clock.to_micros(np.where(known[part], numbers[part], 0)), len(numbers))
+        return Vector.of_numbers(np.concatenate(parts), known)
 
     @property
     def holds_day_numbers(self) -> bool:
         """Whether its numbers could be dates from 1927 on, as opposed to counts or YYYYMMDD keys."""
-        return (
-            self.type in ("INTEGER", "REAL")
-            and 10_000 <= hashing.number_range(self.values.numbers)[1] <= clock.LAST_DAY
-        )
+        return self.type in ("INTEGER", "REAL") and 10_000 <= self.values.extent[1] <= clock.LAST_DAY
 
     @once
     def vector(self) -> Vector:
@@ -58,9 +70,9 @@ class Binding:
         return numbers
 
     def _with_integers(self, numbers: Vector) -> tuple[Vector, arrays.Mask]:
-        values, as_text = self.values, self.values.text_only
-        if values.has_text.any():
-            as_text |= values.shows(DATE)  # a stray date among numbers
+        values, as_text = self.values, self.values.has_text
+        if as_text.any():
+            as_text = values.text_only | values.shows(DATE)  # a stray date among numbers
         if self.type == "INTEGER" or self.numeric:
             numbers = operations.whole_as_integer(numbers)
         if values.long.any():

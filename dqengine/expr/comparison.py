@@ -6,7 +6,7 @@ from functools import partial
 
 from dqengine.expr import operations
 from dqengine.expr.binding import Binding
-from dqengine.expr.program import Node, operation
+from dqengine.expr.program import Bound, Node, operation
 from dqengine.expr.syntax import Syntax
 from dqengine.expr.vector import Vector
 
@@ -40,6 +40,8 @@ def keyed(node: Node, collation: str | None) -> Node:
 def compare(operator: str, left: Term, right: Term) -> Node:
     if left.parts:
         return _compare_rows(operator, left.parts, right.parts)
+    if all(instants := [_instants(left), _instants(right)]):  # spares spelling every one of them
+        return operation(partial(operations.compare, operator), *filter(None, instants)).giving_numbers()
     left, right = _as_date(left, right), _as_date(right, left)
     affinities = {left.affinity, right.affinity}
     affinity = "NUMERIC" if "NUMERIC" in affinities else "TEXT" if affinities == {"TEXT", None} else None
@@ -72,6 +74,12 @@ def _with_affinity(term: Term, affinity: str | None) -> Node:
     if affinity == "TEXT" and term.affinity != "TEXT":
         return operation(operations.text_affinity, term.node)
     return term.node
+
+
+def _instants(term: Term) -> Node | None:
+    """A date column with no other cells, as numbers in the order of its ISO texts."""
+    binding = term.binding
+    return Bound(binding.column, lambda: binding.instants) if binding and binding.holds_only_dates else None
 
 
 def _as_date(term: Term, other: Term) -> Term:

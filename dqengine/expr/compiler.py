@@ -87,7 +87,10 @@ class Compiler:
     def _name(self, part: Syntax) -> Term:
         binding = self.scope.bind(self.expression.resolved[part])
         affinity = "TEXT" if binding.type in ("TEXT", "DATE") else "NUMERIC"
-        return Term(Bound(binding.column, binding.vector), part, affinity, binding, binding.type == "DATE")
+        node = Bound(binding.column, lambda: binding.vector).giving_numbers(
+            affinity == "NUMERIC" and binding.vector.pool is None
+        )
+        return Term(node, part, affinity, binding, binding.type == "DATE")
 
     def _collate(self, part: Syntax) -> Term:
         return replace(self.scalar(part.operands[0]), syntax=part)
@@ -247,7 +250,10 @@ class Compiler:
         if numbers := functions.NUMBER_ARGUMENTS.get(name):
             nodes[numbers] = map(self._watched, terms[numbers])
         if texts := functions.TEXT_ARGUMENTS.get(name):
-            nodes[texts] = [Bound(t.binding.column, t.binding.spelled) if t.binding else t.node for t in terms[texts]]
+            nodes[texts] = [
+                Bound(t.binding.column, partial(getattr, t.binding, "spelled")) if t.binding else t.node
+                for t in terms[texts]
+            ]
         return nodes
 
     def _time_arguments(self, call: Syntax) -> list[Syntax]:

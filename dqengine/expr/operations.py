@@ -181,7 +181,8 @@ def member(choices: Vector, a: Vector) -> Vector:
 def whole_as_integer(a: Vector) -> Vector:
     with np.errstate(invalid="ignore"):
         whole = (a.kinds == REAL) & (a.reals == np.floor(a.reals)) & (a.reals >= -_LIMIT) & (a.reals < _LIMIT)
-    return a.put(whole, Vector.of_numbers(a.reals[whole].astype(np.int64), whole[whole])) if whole.any() else a
+        bits = np.where(whole, a.reals.astype(np.int64), a.bits)
+    return replace(a, kinds=a.kinds - whole * np.uint8(REAL - INTEGER), bits=bits)
 
 
 def extreme(greatest: bool, *values_and_keys: Vector) -> Vector:
@@ -219,7 +220,7 @@ def regexp(patterns: Vector, subjects: Vector) -> Vector:
 
 
 def is_true(a: Vector) -> Mask:
-    true = (a.bits != 0) & a.known
+    true = a.bits.astype(np.bool_) & a.known
     return true & ~((a.kinds == REAL) & (a.reals == 0)) if a.kinds.max(initial=0) == REAL else true
 
 

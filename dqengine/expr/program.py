@@ -81,16 +81,18 @@ class Constant(Node):
 
 
 class Bound(Node):
-    def __init__(self, column: Column, values: Vector) -> None:
-        super().__init__(lambda _: values)
-        self.columns, self.values, self.is_number = frozenset([column]), values, values.pool is None
+    """A column's values, which are made only if something reads them."""
+
+    def __init__(self, column: Column, values: Callable[[], Vector]) -> None:
+        super().__init__(lambda _: values())
+        self.columns = frozenset([column])
 
     @once
     def by_value(self) -> Vector:
-        return self.values
+        return self.apply(0)
 
     def _compute(self, block: Block, by_value: bool, memo: dict[Node, Vector] | None = None) -> Vector:
-        return self.values.take(slice(block.start, block.stop)) if by_value else self._gather(block)
+        return self.by_value.take(slice(block.start, block.stop)) if by_value else self._gather(block)
 
 
 def operation(function: Callable[..., Vector], *operands: Node, carries: bool = True) -> Node:

@@ -132,7 +132,9 @@ def _lengths(vector: Vector) -> Array:
 def _distinct_rows(inputs: Sequence[Vector]) -> tuple[Array, Array | None]:
     size = len(inputs[0])
     keys = np.hstack([part.view(np.uint8).reshape(size, -1) for v in inputs for part in (v.bits * v.known, v.kinds)])
-    first, repeats = first_equal_texts(arrays.from_buffers(np.arange(size + 1) * keys.shape[1], keys.ravel()))
+    first, repeats = first_equal_texts(
+        arrays.from_buffers(np.arange(size + 1) * keys.shape[1], keys.ravel()), np.ones(size, np.bool_)
+    )
     leads = first == np.arange(size)
     return np.flatnonzero(leads), (np.cumsum(leads) - 1)[first] if repeats else None
 

@@ -12,7 +12,6 @@ from dqengine.table import arrays, clock
 from dqengine.table.codes import Bits, Block, Blocks
 from dqengine.table.column import Column, Table
 from dqengine.table.values import CODE, TIME
-from dqkernels import hashing
 
 
 def typed_values(column: Column) -> pa.Array:
@@ -21,7 +20,7 @@ def typed_values(column: Column) -> pa.Array:
     if isinstance(column.codes, Bits):
         return pa.array(values.numbers.astype(np.int8))
     numbers, absent = values.numbers, ~values.has_number
-    low, high, whole = hashing.number_range(numbers)
+    low, high, whole = values.extent
     numeric = column.declared in ("number", "integer")
     if values.text_only.any() or (absent.all() and not column.declared) or column.declared == "text":
         return values.spellings
@@ -49,10 +48,12 @@ def typed_values(column: Column) -> pa.Array:
 def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]:
     """The rows, a block at a time. A column given as None is a frame's own."""
 
+    takers = [None if values is None else arrays.taker(values) for values in by_value]
+
     def expand(block: Block) -> pa.Table:
         columns = [
-            column.arrow.slice(block.start, block.size) if values is None else values.take(column.codes.read(block))  # type: ignore[union-attr]
-            for column, values in zip(table.columns.values(), by_value, strict=True)
+            take(column.codes.read(block)) if take else column.arrow[block.start : block.stop]  # type: ignore[index]
+            for column, take in zip(table.columns.values(), takers, strict=True)
         ]
         return pa.table(columns, names=list(table.columns))
 
@@ -73,7 +74,8 @@ def _typed_batches(table: Table) -> Iterator[pa.Table]:
 
 
 def to_arrow(table: Table) -> pa.Table:
-    return pa.concat_tables(_typed_batches(table))
+    with parallel.suited_to(table.grain):
+        return pa.concat_tables(_typed_batches(table))
 
 
 def write_parquet(table: Table, name: str, out: BinaryIO) -> None:

@@ -1,6 +1,7 @@
 """Reading files that other jobs may replace, and writing files that appear whole or not at all."""
 
 import contextlib
+import functools
 import os
 import secrets
 import stat
@@ -15,6 +16,7 @@ from dqengine.errors import FILE_MISSING, GENERAL, WRONG_FORMAT, FileError
 from dqengine.table.arrays import Array
 
 PARTIAL = ".dqengine-partial"
+_SMALL = 1 << 17  # opening such a file for each of its parts would cost more than keeping it
 
 
 @contextlib.contextmanager
@@ -55,6 +57,15 @@ class InputFile:
                     raise self.error("changed while it was being read; run again once it has been written", GENERAL)
 
     def read(self, offset: int, size: int) -> Array:
+        if self.size <= _SMALL and offset + size <= self.size:
+            return self._whole[offset : offset + size].copy()
+        return self._read(offset, size)
+
+    @functools.cached_property
+    def _whole(self) -> Array:
+        return self._read(0, self.size)
+
+    def _read(self, offset: int, size: int) -> Array:
         data = np.empty(size, np.uint8)
         with self.open() as file:
             file.seek(offset)

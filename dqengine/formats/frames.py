@@ -12,13 +12,12 @@ from dqengine import parallel, trace
 from dqengine.errors import FileError, RulesetError
 from dqengine.formats.files import InputFile
 from dqengine.formats.source import Source, distinct_names, match_names
-from dqengine.parallel import once
 from dqengine.table import arrays, clock, display, parsing
-from dqengine.table.arrays import Array, Mask, Texts
-from dqengine.table.codes import Listed, Plain
+from dqengine.table.arrays import Array, Texts
+from dqengine.table.codes import Chained, Codes, Listed, Plain
 from dqengine.table.column import Column, Origin, Table
 from dqengine.table.dictionary import Dictionary
-from dqengine.table.values import DATE, DECIMALS, LONG, LONG_FROM, TIME, Held, Values
+from dqengine.table.values import DECIMALS, LONG, LONG_FROM, Held, Shown, Values
 
 _MICROS = {"s": 1e6, "ms": 1e3, "us": 1, "ns": 1e-3}
 
@@ -100,7 +99,8 @@ def _from_series(series: Any) -> pa.Array:
 
 
 def _table(table: pa.Table, names: list[str], zone: str, notes: list[str]) -> Table:
-    columns = parallel.each(lambda name: from_arrow(name, table[name], zone), names)
+    with parallel.suited_to(table.num_rows):
+        columns = parallel.each(lambda name: from_arrow(name, table[name], zone), names)
     return Table(table.num_rows, dict(zip(names, columns, strict=True)), notes=list(notes))
 
 
@@ -112,9 +112,7 @@ def from_arrow(name: str, array: pa.ChunkedArray, zone: str) -> Column:
     kind = array.type
     if _is_text(kind):
         dictionary = Dictionary()
-        codes = np.concatenate(
-            [dictionary.add_texts(arrays.to_texts(chunk)) for chunk in array.chunks or [pa.nulls(0)]]
-        )
+        codes = np.concatenate([dictionary.add_texts(chunk) for chunk in array.chunks or [pa.nulls(0)]])
         if array.null_count:
             codes[arrays.to_mask(arrays.whole(array.is_null()))] = dictionary.count
         return Column(name, Held(texts=dictionary.texts(then_null=True)), Listed(codes), Origin.STRINGS, arrow=array)
@@ -127,7 +125,22 @@ def from_arrow(name: str, array: pa.ChunkedArray, zone: str) -> Column:
         entries = arrays.to_texts(encoded.dictionary) if _is_text(kind) else encoded.dictionary
         values = _values(entries.take(pa.array(np.arange(size + 1), mask=unused)), zone)
         return Column(name, values, Listed(codes), Origin.STRINGS if _is_text(kind) else Origin.TYPED, arrow=array)
+    if (pa.types.is_signed_integer(kind) or kind == pa.date32()) and (narrow := _narrow(array, zone)):
+        return Column(name, *narrow, arrow=array)
     return Column(name, _values(arrays.whole(array), zone), Plain(len(array)), arrow=array)
+
+
+def _narrow(array: pa.ChunkedArray, zone: str) -> tuple[Values, Codes] | None:
+    """Days and whole numbers within a narrow range are their own codes, with no hashing and no copy."""
+    integer = pa.int32() if array.type == pa.date32() else array.type
+    chunks = [chunk.view(integer) for chunk in array.chunks]
+    low, high = pc.min_max(pa.chunked_array(chunks, integer)).as_py().values()
+    if low is None or high - low > len(array) // 4 or high + 1 >= 2 ** (integer.bit_width - 1) or low == -(2**63):
+        return None
+    every = np.arange(low, high + 2)
+    values = _values(pa.array(every, integer, mask=every > high).view(array.type), zone)
+    parts = [Listed((chunk.fill_null(high + 1) if chunk.null_count else chunk).to_numpy()) for chunk in chunks]
+    return values, Chained(parts, [-low] * len(parts))
 
 
 def _floats(array: pa.Array) -> Array:
@@ -142,8 +155,9 @@ def _values(array: pa.Array, zone: str) -> Values:
         return Held(_floats(array), arrays.to_texts(array))
     if types.is_integer(kind):
         numbers = _floats(array)
-        if not (long := np.abs(numbers) >= LONG_FROM).any():
-            return Held(numbers)
+        if max(-(values := Held(numbers)).extent[0], values.extent[1]) < LONG_FROM:
+            return values
+        long = np.abs(numbers) >= LONG_FROM
         return Held(numbers, arrays.to_texts(pc.if_else(long, array, None)), long * np.uint8(LONG))
     if types.is_floating(kind):  # a float32's 0.1 means 0.1, which its shortest spelling recovers
         numbers = _floats(array if kind != pa.float32() else arrays.to_texts(array))
@@ -175,37 +189,7 @@ def _temporal(array: pa.Array, zone: str) -> Values:
         days = ticks * _MICROS[kind.unit] / clock.MICROS_A_DAY
         number_format = display.TIME if pa.types.is_time(kind) else display.INTERVAL
     days[absent] = np.nan
-    return _Temporal(days, number_format, utc)
-
-
-class _Temporal(Values):
-    """Duals whose text is made only when it is asked for."""
-
-    def __init__(self, days: Array, number_format: display.NumberFormat, utc: Array | None = None) -> None:
-        super().__init__(len(days), number_format)
-        self.days, self.utc = days, utc
-
-    spelled_freely = False
-
-    @once
-    def numbers(self) -> Array:
-        return self.days
-
-    @once
-    def has_text(self) -> Mask:
-        return self.has_number
-
-    @once
-    def texts(self) -> Texts:
-        shown = display.show(self.days[self.has_number], self.format)
-        return arrays.put(pa.nulls(self.size, arrays.TEXT), self.has_number, shown)
-
-    @once
-    def traits(self) -> Array:
-        return self.has_number * np.uint8({"DATE": DATE, "TIMESTAMP": DATE | TIME}.get(self.format.type, 0))
-
-    def take(self, indices: Array) -> Values:
-        return _Temporal(self.days[indices], self.format)
+    return Shown(days, number_format, utc)
 
 
 def _as_duckdb_prints(array: pa.Array) -> Texts:

@@ -41,7 +41,8 @@ class Source(abc.ABC):
             except RulesetError as error:
                 return error
 
-        outcomes = parallel.each(read_one, table.columns)
+        with parallel.suited_to(table.grain):
+            outcomes = parallel.each(read_one, table.columns)
         if errors := [outcome for outcome in outcomes if isinstance(outcome, RulesetError)]:
             raise RulesetError(*(problem for error in errors for problem in error.problems))
         table.notes += [note for outcome in outcomes if isinstance(outcome, list) for note in outcome]

@@ -1,7 +1,7 @@
 """The parts that our pages are made of."""
 
 from collections.abc import Callable, Iterable, Sequence
-from importlib import resources
+from pathlib import Path
 
 from dqengine.report.markup import Markup, tag
 from dqengine.report.terminal import percent
@@ -10,7 +10,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def styled(*content: object) -> Markup:
-    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     return Markup(tag("style", Markup(style)) + tag("div.dq", content))
 
 

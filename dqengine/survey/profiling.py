@@ -94,13 +94,9 @@ def kinds(column: Column) -> dict[str, int]:
 
 def key_counts(column: Column) -> Array:
     """Rows for each distinct value, at its first code, and 0 elsewhere. Missing values are left out."""
-    first = column.values.first_equal
-    leads = (
-        ~column.values.missing
-        if first is None
-        else ~column.values.missing & (first == np.arange(len(first), dtype=np.int32))
-    )
-    return keys.group_sizes(column) * leads
+    counts = keys.group_sizes(column) * ~column.values.missing
+    counts[column.values.repeats] = 0
+    return counts
 
 
 def _field(column: Column) -> FieldProfile:

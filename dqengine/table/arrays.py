@@ -1,5 +1,6 @@
 """Moves between numpy arrays, Arrow arrays and the buffers that kernels take, without copying."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dqkernels import records
+from dqkernels import records, spans
 
 Array: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -108,3 +109,26 @@ def gather(by_value: Array, codes: Array) -> Array:
     out = np.empty(len(codes), by_value.dtype)
     kernel(by_value.view(kind), codes, out.view(kind))
     return out
+
+
+def taker(values: pa.Array) -> Callable[[Array], pa.Array]:
+    """Like `values.take`, but prefetching, which is several times as fast once the values outgrow the cache."""
+    textual = values.type in (TEXT, pa.string())
+    if len(values) < 1 << 14 or not (textual or values.type.bit_width == 64):
+        return values.take
+    valid = present(values)
+    stored, heap = (
+        buffers(to_texts(values))
+        if textual
+        else (np.frombuffer(values.buffers()[1], np.int64)[values.offset :], NO_BYTES)
+    )
+
+    def take(codes: Array) -> pa.Array:
+        known, found = gather(valid, codes), gather(stored, codes)
+        if not textual:
+            return pa.Array.from_buffers(values.type, len(codes), [pa.py_buffer(pack(known)), pa.py_buffer(found)])
+        offsets = np.append(0, np.cumsum(gather(stored[1:], codes) - found))
+        spans.gather_spans(heap, found, offsets, out := np.empty(offsets[-1], np.uint8))
+        return from_buffers(offsets, out, known).cast(values.type)
+
+    return take

@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import threading
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Bits, Block, Blocks, Chained, Codes, Plain, Selected
 from dqengine.table.values import DATE, DECIMALS, Held, Joined, Values
-from dqkernels import hashing, records
+from dqkernels import records
 
 HIDDEN = "(sensitive)"
 _SHOWN_LENGTH = 200
@@ -135,8 +136,9 @@ class Column:
             return self.declared in ("date", "timestamp")
         if values.format.is_date:
             return True
-        if not (dates := values.shows(DATE)).any():
+        if not values.shown_traits & DATE:
             return False
+        dates = values.shows(DATE)
         others = values.has_number & values.has_text & ~dates
         return not others.any() or self.rows_with(dates) > self.rows_with(others)
 
@@ -145,26 +147,40 @@ class Column:
         if self.declared in ("integer", "number"):
             return self.declared == "integer"
         values = self.values
-        whole = hashing.number_range(values.numbers)[2]
-        return whole and not values.format.shows_decimals and not values.shows(DECIMALS).any()
+        return not values.format.shows_decimals and not values.shown_traits & DECIMALS and values.extent[2]
+
+
+class Tally:
+    """Counts a column's codes, from any thread."""
+
+    def __init__(self, column: Column) -> None:
+        self.column, self.counts, self._lock = column, np.zeros(column.values.size, np.int32), threading.Lock()
+
+    def add(self, block: Block) -> None:
+        codes = block.recall(id(self.column.codes))
+        codes = self.column.codes.read(block) if codes is None else codes  # not kept: there may be hundreds
+        with self._lock:
+            records.tally(codes, self.counts)
 
 
 def count_rows(columns: Iterable[Column]) -> None:
-    """Fill in the columns' counts, with one pass over the rows for each thread."""
+    """Fill in the columns' counts, in one pass over the rows."""
+    tallies: list[Tally] = []
 
-    def count(share: list[Column]) -> None:
-        totals = [
-            np.full(c.values.size, 1, np.int32) if c.is_plain else np.zeros(c.values.size, np.int32) for c in share
-        ]
-        for block in Blocks(share[0].rows):
-            for column, total in zip(share, totals, strict=True):
-                if not column.is_plain:
-                    records.tally(column.codes.read(block), total)
-        for column, total in zip(share, totals, strict=True):
-            column.known_counts = total
+    def add(block: Block) -> None:
+        for tally in tallies:
+            tally.add(block)
 
-    todo = sorted((column for column in columns if column.known_counts is None), key=lambda c: c.values.size)
-    parallel.each(count, [todo[i :: parallel.threads()] for i in range(min(len(todo), parallel.threads()))])
+    for column in columns:
+        if column.known_counts is None and column.is_plain:
+            column.known_counts = np.broadcast_to(np.int32(1), column.rows)
+        elif column.known_counts is None:
+            tallies.append(Tally(column))
+    if tallies:
+        for _ in parallel.ordered(add, Blocks(tallies[0].column.rows), ahead=8):
+            pass
+    for tally in tallies:
+        tally.column.known_counts = tally.counts
 
 
 @dataclass
@@ -185,6 +201,12 @@ class Table:
     lineage: tuple[tuple[str, str], ...] = ()  # discriminator and statement
     notes: list[str] = field(default_factory=list)
     malformed: Malformed | None = None
+
+    @property
+    def grain(self) -> int:
+        """How many rows come at a time. A table of many small QVDs is worked a file at a time."""
+        parts = [len(c.values.parts) for c in self.columns.values() if isinstance(c.values, Joined)]
+        return self.rows // max(parts, default=1)
 
     def select(self, rows: Array) -> "Table":
         """These rows of it, given in rising order."""

@@ -1,9 +1,10 @@
 """Dictionary encoding of text, and finding equal values."""
 
 import numpy as np
+import pyarrow as pa
 
 from dqengine.table import arrays
-from dqengine.table.arrays import Array, Texts
+from dqengine.table.arrays import Array, Mask, Texts
 from dqkernels import hashing, spans
 
 _STEP = 1 << 15
@@ -53,12 +54,11 @@ class Dictionary:
         """Room that is never touched costs nothing, and a dictionary that takes every text will need it."""
         return 8 if self.appending else 2
 
-    def add_texts(self, texts: Texts) -> Array:
-        """The codes of Arrow texts, whose nulls the caller deals with."""
-        offsets, heap = arrays.buffers(texts)
+    def add_texts(self, texts: pa.Array) -> Array:
+        """The codes of Arrow strings of any layout, whose nulls the caller deals with."""
         codes = np.empty(len(texts), np.int32)
         for start in range(0, len(texts), _STEP):
-            edges = offsets[start : start + _STEP + 1]
+            edges, heap = arrays.buffers(arrays.to_texts(texts[start : start + _STEP]))
             codes[start : start + _STEP] = self.add_spans(
                 heap[edges[0] : edges[-1]], edges[:-1] - edges[0], edges[1:] - edges[0]
             )
@@ -79,17 +79,22 @@ def first_equal_numbers(numbers: Array) -> tuple[Array, int]:
     if low > high:
         return np.arange(len(numbers), dtype=np.int32), 0
     dense = whole and high - low < 4 * len(numbers) and max(-low, high) < 2**53
-    slots = np.zeros(int(high - low) + 1 if dense else 1 << (3 * len(numbers) // 2).bit_length(), np.int32)
-    first = np.empty(len(numbers), np.int32)
-    return first, hashing.first_equal(numbers, dense, int(low) if dense else 0, slots, first)
+    first, ample = np.empty(len(numbers), np.int32), 1 << (2 * len(numbers)).bit_length()
+    # Many repeats of few numbers are far faster in a table that stays in the cache.
+    for size in (
+        [int(high - low) + 1] if dense else [*(size for size in (1 << 16, 1 << 21) if 8 * size <= ample), ample]
+    ):
+        repeats = hashing.first_equal(numbers, dense, int(low) if dense else 0, np.zeros(size, np.int32), first)
+        if repeats >= 0:
+            break
+    return first, repeats
 
 
-def first_equal_texts(texts: Texts) -> tuple[Array, int]:
-    """The same for texts, none of them null."""
-    dictionary = Dictionary(exact=True)
-    codes = dictionary.add_texts(texts)
-    if dictionary.count == len(texts):
-        return codes, 0
-    # Codes are given out in order, so a text is new exactly where the running maximum rises.
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).astype(np.int32)
-    return firsts[codes], len(texts) - dictionary.count
+def first_equal_texts(texts: Texts, wanted: Mask) -> tuple[Array, int]:
+    """The same for the wanted texts, by their hashes. If two different texts share one, all are hashed anew."""
+    hashes, seed = np.empty(len(texts)), 0
+    while True:
+        hashing.hash_texts(*arrays.buffers(texts), wanted.view(np.uint8), seed := seed + 2**40, hashes)
+        first, repeats = first_equal_numbers(hashes)
+        if not repeats or hashing.texts_agree(*arrays.buffers(texts), first):
+            return first, repeats

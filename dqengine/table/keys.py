@@ -33,6 +33,8 @@ def shared_identities(*columns: Values, blanks: bool = False) -> list[Array]:
 
 def _with_exact_digits(values: Values) -> Values:
     """Give huge whole doubles their digits, so that they meet the same key from a source that keeps it as text."""
+    if not values.has_number.any() or max(-values.extent[0], values.extent[1]) < LONG_FROM:
+        return values
     size = np.abs(values.numbers)
     huge = (size >= LONG_FROM) & (size < 2.0**63)
     if not huge.any() or not (huge := huge & (size == np.floor(size)) & ~values.long).any():
@@ -45,13 +47,12 @@ def group_sizes(column: Column, among: Mask | None = None) -> Array:
     """For each value, how many rows hold it or an equal one."""
     first, sizes = column.values.first_equal, column.counts
     if among is not None:
-        sizes = np.zeros_like(sizes)
+        sizes = np.zeros(len(sizes), np.int32)
         for block in Blocks(column.rows):
             records.tally(column.read(block)[among[block.start : block.stop]], sizes)
     if first is None:
         return sizes
-    repeats = np.flatnonzero(first != np.arange(len(first), dtype=np.int32))
-    sizes = sizes.copy()
+    repeats, sizes = column.values.repeats, sizes.copy()
     np.add.at(sizes, first[repeats], sizes[repeats])
     sizes[repeats] = sizes[first[repeats]]
     return sizes

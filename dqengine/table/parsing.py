@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dqengine import parallel
 from dqengine.table import arrays, clock
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.display import DATE_TOKEN
@@ -26,7 +27,10 @@ class Parsed(NamedTuple):
 
 def parse_numbers(texts: Texts, decimal: str = ".") -> Parsed:
     found, shows = np.empty(len(texts)), np.empty(len(texts), np.uint8)
-    numbers.parse_numbers(*arrays.buffers(texts), ord(decimal), found, shows)
+    offsets, heap = arrays.buffers(texts)
+    parallel.in_slices(
+        lambda s: numbers.parse_numbers(offsets[s.start :], heap, ord(decimal), found[s], shows[s]), len(texts)
+    )
     if (inexact := (shows & numbers.INEXACT) != 0).any():
         bare = texts.filter(inexact)
         if (shows[inexact] & numbers.DECORATED).any():
@@ -115,8 +119,14 @@ def compile_format(fmt: str) -> Pattern:
 def parse_dates(texts: Texts, patterns: list[Pattern], zone: str = "UTC") -> Parsed:
     """Day numbers on the zone's wall clock, by the first pattern that each text matches."""
     micros, shows = np.zeros(len(texts), np.int64), np.zeros(len(texts), np.uint8)
-    for pattern in patterns:
-        dates.parse_dates(*arrays.buffers(texts), np.array(pattern), micros, shows)
+    offsets, heap = arrays.buffers(texts)
+
+    def parse(part: slice) -> None:
+        for pattern in patterns:
+            if not shows[part].all():
+                dates.parse_dates(offsets[part.start :], heap, np.array(pattern), micros[part], shows[part])
+
+    parallel.in_slices(parse, len(texts))
     if texts.null_count:
         shows[~arrays.present(texts)] = 0
     days, utc, found = np.full(len(texts), np.nan), None, shows != 0

@@ -11,7 +11,7 @@ from dqengine.table import arrays, clock, dictionary, display, parsing
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.column import Column, Origin
 from dqengine.table.parsing import Parsed
-from dqengine.table.values import CODE, DATE, DECIMALS, LONG, TIME, Held, Values
+from dqengine.table.values import CODE, DATE, DECIMALS, LONG, TIME, Held, Shown, Values
 from dqkernels.numbers import DECORATED, SEPARATED
 
 
@@ -77,6 +77,8 @@ class _Reader:
             numbers, traits, utc = self._parse_dates(texts, [parsing.compile_format(self.reading.format)])
         else:
             numbers, traits = self._numbers(texts)
+            if not self.reading.type and not traits.any() and _only_digits(texts):  # their text need not be kept
+                return Shown(numbers)
             utc = None
             rest = np.isnan(numbers) & arrays.present(texts)
             if rest.any() and self.reading.type not in ("number", "integer"):
@@ -102,6 +104,8 @@ class _Reader:
         return numbers, shows
 
     def _choose_decimal(self, texts: Texts, point: Parsed) -> Parsed:
+        if not point.shows.any() and np.count_nonzero(point.found) + texts.null_count == len(texts):
+            return point
         plain = point.found & ((point.shows & DECORATED) == 0)
         unsettled = arrays.present(texts) & ~plain
         delimiter = self.reading.delimiter
@@ -194,6 +198,13 @@ _SET_DECIMAL = 'give the table csv: {decimal: "."} or csv: {decimal: ","}'
 _SET_DATES = "give the ruleset dates: DMY or dates: MDY, or declare the column's format"
 
 
+def _only_digits(texts: Texts) -> bool:
+    offsets, heap = arrays.buffers(texts)
+    used = heap[offsets[0] : offsets[-1]]
+    blank = np.count_nonzero(offsets[1:] == offsets[:-1])
+    return bool(len(used) and used.min() >= ord("0") and used.max() <= ord("9") and blank == texts.null_count)
+
+
 def _spread(some: Array, where: Mask, elsewhere: float | bool) -> Array:
     spread = np.full(len(where), elsewhere, some.dtype)
     spread[where] = some
@@ -206,9 +217,9 @@ def spelling_traits(texts: Texts, duals: Mask) -> Array:
     spelled = parsing.parse_numbers(texts)
     traits[duals] = spelled.shows[duals] & (DECIMALS | CODE)
     if (rest := duals & (~spelled.found | ((spelled.shows & DECORATED) != 0))).any():
-        others = texts.filter(rest)
-        with_comma = parsing.parse_numbers(others, ",").shows & DECIMALS
+        others = texts if rest.all() else texts.filter(rest)
         as_date = parsing.parse_dates(others, parsing.ANY_DATE).shows & (DATE | TIME)
+        with_comma = 0 if as_date.all() else parsing.parse_numbers(others, ",").shows & DECIMALS
         traits[rest] |= np.where(spelled.found[rest], 0, with_comma | as_date).astype(np.uint8)
     return traits
 

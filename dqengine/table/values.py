@@ -1,19 +1,22 @@
 """Values as Qlik has them: a number, a text, both, or NULL."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dqengine import parallel
 from dqengine.parallel import once
 from dqengine.table import arrays, dictionary, display
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.display import UNKNOWN, NumberFormat
+from dqkernels import hashing
 from dqkernels.dates import DATE, TIME
 from dqkernels.numbers import CODE, DECIMALS, LONG
 
-__all__ = ["CODE", "DATE", "DECIMALS", "LONG", "LONG_FROM", "TIME", "Held", "Joined", "Values"]
+__all__ = ["CODE", "DATE", "DECIMALS", "LONG", "LONG_FROM", "TIME", "Held", "Joined", "Shown", "Values"]
 
 LONG_FROM = 1e14  # the first whole number of 15 digits
 
@@ -48,7 +51,7 @@ class Values:
 
     @once
     def has_number(self) -> Mask:
-        return ~np.isnan(self.numbers)
+        return self.numbers == self.numbers
 
     @once
     def has_text(self) -> Mask:
@@ -57,7 +60,17 @@ class Values:
     @once
     def long(self) -> Mask:
         """Whole numbers too long for a double to be trusted with. Their text is their identity."""
-        return self.shows(LONG)
+        return self.shows(LONG) if self.shown_traits & LONG else np.zeros(self.size, np.bool_)
+
+    @once
+    def extent(self) -> tuple[float, float, bool]:
+        """The least and the greatest number, and whether all are whole."""
+        return hashing.number_range(self.numbers)
+
+    @once
+    def shown_traits(self) -> int:
+        """The traits that any value has."""
+        return int(np.bitwise_or.reduce(self.traits))
 
     def shows(self, trait: int) -> Mask:
         return (self.traits & trait) != 0
@@ -90,17 +103,27 @@ class Values:
     @once
     def first_equal(self) -> Array | None:
         """Each value's first equal, as in a Qlik field: by number, else by text. None if all are distinct."""
-        any_long = self.long.any()
-        first, repeats = dictionary.first_equal_numbers(
-            np.where(self.long, np.nan, self.numbers) if any_long else self.numbers
+        by_text, any_long = self.text_only, self.long.any()
+        found = []
+        if self.has_number.any():
+            found.append(
+                dictionary.first_equal_numbers(np.where(self.long, np.nan, self.numbers) if any_long else self.numbers)
+            )
+        if any_long or by_text.any():
+            found.append(dictionary.first_equal_texts(self.texts, by_text | self.long))
+        firsts = [first for first, repeats in found if repeats]
+        return functools.reduce(np.minimum, firsts) if firsts else None
+
+    @once
+    def repeats(self) -> Array:
+        """The values that equal an earlier one."""
+        if (first := self.first_equal) is None:
+            return arrays.NO_INTS
+        return np.concatenate(
+            parallel.in_slices(
+                lambda s: s.start + np.flatnonzero(first[s] != np.arange(*s.indices(self.size))), self.size
+            )
         )
-        if (by_text := self.text_only | self.long).any():
-            places = np.flatnonzero(by_text)
-            equal, more = dictionary.first_equal_texts(self.texts.filter(by_text))
-            if more:
-                first[places] = places[equal]
-                repeats += more
-        return first if repeats else None
 
     def integers(self, where: Mask) -> tuple[Array, Mask]:
         """The whole numbers at `where`, exactly, and which of them fit in 64 bits."""
@@ -146,6 +169,38 @@ class Held(Values):
         return Held(*taken, self.format)  # type: ignore[call-arg, arg-type]
 
 
+class Shown(Values):
+    """Duals whose text is their number in their format, and so is made only when it is asked for."""
+
+    spelled_freely = False
+
+    def __init__(self, numbers: Array, number_format: NumberFormat = UNKNOWN, utc: Array | None = None) -> None:
+        super().__init__(len(numbers), number_format)
+        self.__dict__["numbers"], self.utc = numbers, utc
+
+    @once
+    def has_text(self) -> Mask:
+        return self.has_number
+
+    @once
+    def texts(self) -> Texts:
+        def show(part: slice) -> Texts:
+            known = self.has_number[part]
+            return arrays.put(
+                pa.nulls(len(known), arrays.TEXT), known, display.show(self.numbers[part][known], self.format)
+            )
+
+        return pa.concat_arrays(parallel.in_slices(show, self.size))
+
+    @once
+    def traits(self) -> Array:
+        trait = {"DATE": DATE, "TIMESTAMP": DATE | TIME}.get(self.format.type)
+        return self.has_number * np.uint8(trait) if trait else np.zeros(self.size, np.uint8)
+
+    def take(self, indices: Array) -> Values:
+        return Shown(self.numbers[indices], self.format)
+
+
 class Joined(Values):
     """Several sets of values, one after the other."""
 
@@ -169,6 +224,10 @@ class Joined(Values):
     @once
     def has_text(self) -> Mask:
         return np.concatenate([part.has_text for part in self.parts])
+
+    @once
+    def has_number(self) -> Mask:
+        return np.concatenate([part.has_number for part in self.parts])
 
     @once
     def long(self) -> Mask:

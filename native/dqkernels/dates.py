@@ -121,5 +121,5 @@ def _match(data: Bytes, at: int, end: int, pattern: Ints) -> tuple[int, int]:
 def parse_dates(offsets: Ints, heap: Bytes, pattern: Ints, micros: OutInts, shows: OutBytes) -> None:
     """Give microseconds since 1970 to the texts that match and whose `shows` is still 0."""
     for i in range(len(micros)):
-        if not shows[i] and offsets[i + 1] - offsets[i] <= 64:
+        if not shows[i] and 3 <= offsets[i + 1] - offsets[i] <= 64:
             micros[i], shows[i] = _match(heap, offsets[i], offsets[i + 1], pattern)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import as_bits, prefetch, put_word, shift_right, wrapping_multiply
-from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutInt32s, OutInts, helper, kernel
-from dqkernels.spans import INLINE, copy, head
+from dqkernels.intrinsics import as_bits, prefetch, put_word, shift_right, word, wrapping_multiply
+from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutFloats, OutInt32s, OutInts, helper, kernel
+from dqkernels.spans import INLINE, copy, head, same
 
 _LOW = 0xFFFFFFFF
 _LONG = (INLINE + 1) << 24  # the tag of every long text
@@ -79,14 +79,11 @@ def intern(
                     break
                 if slots[np.uint64(2 * place)] == key and slot >> 32 == tag:
                     found = (slot & _LOW) - 1
-                    if tag == _LONG:
-                        at, done = offsets[found], 0
-                        while done < length and (
-                            head(heap, at + done, length - done) == head(data, start + done, length - done)
-                        ):
-                            done += 8
-                        if done < length or offsets[found + 1] - at != length:
-                            found = -1
+                    if tag == _LONG and (
+                        offsets[found + 1] - offsets[found] != length
+                        or not same(heap, offsets[found], data, start, length)
+                    ):
+                        found = -1
                 place = (place + 1) & mask
         if found < 0:
             if length > INLINE:
@@ -113,6 +110,32 @@ def rehash(slots: Ints, larger: OutInts) -> None:
 
 
 @kernel
+def hash_texts(offsets: Ints, heap: Bytes, wanted: Bytes, seed: int, hashes: OutFloats) -> None:
+    """A hash of 52 bits as a double, so that `first_equal` can take it; NaN for the texts that are not wanted."""
+    for i in range(len(hashes)):
+        at, left = offsets[i], offsets[i + 1] - offsets[i] if wanted[i] else 0
+        state = other = seed + left
+        while left > 16:  # two chains, since each waits for its own multiplications
+            state, other = _mix(state ^ word(heap, at)), _mix(other + word(heap, at + 8))
+            at, left = at + 16, left - 16
+        state = _mix(_mix(state ^ head(heap, at, left)) + _mix(other + 1) ^ head(heap, at + 8, max(left - 8, 0)))
+        hashes[i] = float(shift_right(state, 12)) if wanted[i] else np.nan
+
+
+@kernel
+def texts_agree(offsets: Ints, heap: Bytes, first: OutInt32s) -> bool:
+    """Whether every text equals the one that `first` names."""
+    for i in range(len(first)):
+        prefetch(offsets, first[min(i + 2 * _AHEAD, len(first) - 1)])
+        prefetch(heap, offsets[first[min(i + _AHEAD, len(first) - 1)]])
+        if first[i] != i:
+            at, to, length = offsets[i], offsets[first[i]], offsets[i + 1] - offsets[i]
+            if offsets[first[i] + 1] - to != length or not same(heap, at, heap, to, length):
+                return False
+    return True
+
+
+@kernel
 def number_range(numbers: Floats) -> tuple[float, float, bool]:
     """The least and the greatest number, and whether all are whole. NaN is passed over."""
     low, high, whole = np.inf, -np.inf, True
@@ -128,9 +151,9 @@ def first_equal(numbers: Floats, dense: bool, low: int, slots: OutInt32s, first:
     """Find each number's first occurrence, and return how many are repeats. NaN equals nothing.
 
     Dense numbers are whole and index the zeroed `slots` directly from `low`. Others are hashed into them, so
-    `slots` is then a power of two longer than `numbers`.
+    `slots` is then a power of two, and the result is -1 if they fill half of it.
     """
-    mask, repeats = len(slots) - 1, 0
+    mask, repeats, used = len(slots) - 1, 0, 0
     for i in range(len(numbers)):
         number = numbers[i]
         first[i] = i
@@ -139,8 +162,9 @@ def first_equal(numbers: Floats, dense: bool, low: int, slots: OutInt32s, first:
         if dense:
             place = int(number) - low
         else:
-            if i + _AHEAD < len(numbers):
-                prefetch(slots, shift_right(_mix(as_bits(numbers[i + _AHEAD] + 0.0)), 32) & mask)
+            if i + 2 * _AHEAD < len(numbers):
+                prefetch(slots, shift_right(_mix(as_bits(numbers[i + 2 * _AHEAD] + 0.0)), 32) & mask)
+                prefetch(numbers, slots[shift_right(_mix(as_bits(numbers[i + _AHEAD] + 0.0)), 32) & mask])
             place = shift_right(_mix(as_bits(number + 0.0)), 32) & mask  # adding 0.0 turns -0.0 into 0.0
             while slots[place] and numbers[slots[place] - 1] != number:
                 place = (place + 1) & mask
@@ -148,5 +172,7 @@ def first_equal(numbers: Floats, dense: bool, low: int, slots: OutInt32s, first:
             first[i] = slots[place] - 1
             repeats += 1
         else:
-            slots[place] = i + 1
+            slots[place], used = i + 1, used + 1
+            if not dense and 2 * used > len(slots):
+                return -1
     return repeats

@@ -19,6 +19,7 @@ def unpack(records: Bytes, size: int, bit: int, width: int, bias: int, null: int
     at, shift, mask = bit >> 3, bit & 7, (1 << width) - 1
     highest, odd = -1, False
     for row in range(len(codes)):
+        prefetch(records, at + 64 * size)
         index = ((word(records, at) >> shift) & mask) + bias
         highest = max(highest, index)
         odd |= index == -1
@@ -31,8 +32,10 @@ def unpack(records: Bytes, size: int, bit: int, width: int, bias: int, null: int
 def pack(codes: Ints, stored: OutInt32s, records: OutBytes, size: int, bit: int) -> None:
     """Write stored[code] into each record's zeroed bits."""
     at, shift = bit >> 3, bit & 7
-    for code in codes:
-        put_word(records, at, word(records, at) | (int(np.int64(stored[np.uint64(code)])) << shift))
+    for i in range(len(codes)):
+        prefetch(stored, codes[min(i + _AHEAD, len(codes) - 1)])
+        prefetch(records, at + 32 * size)
+        put_word(records, at, word(records, at) | (int(np.int64(stored[np.uint64(codes[i])])) << shift))
         at += size
 
 

@@ -1,6 +1,6 @@
 """Helpers on runs of bytes, a word at a time."""
 
-from dqkernels.intrinsics import put_word, word
+from dqkernels.intrinsics import prefetch, put_word, word
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
 
 # A view is a span in two words. Up to INLINE bytes it holds them, and their count in the top byte of 32 bits, so
@@ -24,6 +24,14 @@ def copy(source: Bytes, start: int, length: int, target: OutBytes, at: int) -> N
 
 
 @helper
+def same(a: Bytes, at: int, b: Bytes, to: int, length: int) -> bool:
+    done = 0
+    while done < length and head(a, at + done, length - done) == head(b, to + done, length - done):
+        done += 8
+    return done >= length
+
+
+@helper
 def view(data: Bytes, start: int, length: int) -> tuple[int, int]:
     if length > INLINE:
         return start, -length
@@ -34,3 +42,12 @@ def view(data: Bytes, start: int, length: int) -> tuple[int, int]:
 def to_views(data: Bytes, starts: Ints, ends: Ints, views: OutInts) -> None:
     for i in range(len(starts)):
         views[2 * i], views[2 * i + 1] = view(data, starts[i], ends[i] - starts[i])
+
+
+@kernel
+def gather_spans(heap: Bytes, starts: Ints, offsets: Ints, out: OutBytes) -> None:
+    """Copy runs from `starts` to `offsets`, which also give their lengths."""
+    for i in range(len(starts)):
+        prefetch(heap, starts[min(i + 32, len(starts) - 1)])
+        prefetch(heap, starts[min(i + 32, len(starts) - 1)] + 24)
+        copy(heap, starts[i], offsets[i + 1] - offsets[i], out, offsets[i])

@@ -34,6 +34,20 @@ def _truncate(kind: int, bits: int) -> int:
 
 
 @helper
+def _classes(left: Bytes, right: Bytes) -> int:
+    """The bits of every storage class that is there."""
+    seen = np.uint8(0)
+    for i in range(len(left)):
+        seen = np.uint8(seen | left[i] | right[i])
+    return int(seen)
+
+
+@helper
+def _apply(operator: int, x: float, y: float) -> float:
+    return x + y if operator == ADD else x - y if operator == SUBTRACT else x * y if operator == MULTIPLY else x / y
+
+
+@helper
 def _calculate(operator: int, left: int, a: int, right: int, b: int) -> tuple[int, int, int]:
     if left == NULL or right == NULL:
         return NULL, 0, 0
@@ -65,7 +79,7 @@ def _calculate(operator: int, left: int, a: int, right: int, b: int) -> tuple[in
     y = float(b) if right == INTEGER else as_float(b)
     if operator == DIVIDE and y == 0:
         return NULL, 0, DIVISION_BY_ZERO
-    real = x + y if operator == ADD else x - y if operator == SUBTRACT else x * y if operator == MULTIPLY else x / y
+    real = _apply(operator, x, y)
     return (REAL, as_bits(real), hazard) if real == real else (NULL, 0, 0)
 
 
@@ -74,6 +88,13 @@ def calculate(
     operator: int, left: Bytes, a: Ints, right: Bytes, b: Ints, kinds: OutBytes, bits: OutInts, hazards: OutBytes
 ) -> None:
     """Apply an operator to cells that are numbers or NULL."""
+    if operator != REMAINDER and _classes(left, right) & INTEGER == 0:  # a loop without branches, which vectorises
+        for i in range(len(kinds)):
+            x, y, known = as_float(a[i]), as_float(b[i]), left[i] & right[i] != 0
+            real, by_zero = _apply(operator, x, y), (operator == DIVIDE) & (y == 0)
+            kinds[i], bits[i] = REAL * (known & (real == real) & ~by_zero), as_bits(real)
+            hazards[i] = DIVISION_BY_ZERO * (known & by_zero)
+        return
     for i in range(len(kinds)):
         kinds[i], bits[i], hazards[i] = _calculate(operator, left[i], a[i], right[i], b[i])
 
@@ -104,6 +125,12 @@ def compare(
     order: OutBytes,
 ) -> None:
     """Order cells as SQLite sorts them: NULL, numbers, text, blobs."""
+    classes = _classes(left, right)
+    if classes <= REAL:  # one class and NULL: a loop without branches, which vectorises
+        for i in range(len(order)):
+            by_value = _order(as_float(a[i]), as_float(b[i])) if classes == REAL else _order(a[i], b[i])
+            order[i] = by_value if left[i] & right[i] else _order(left[i], right[i])
+        return
     for i in range(len(order)):
         p, q, x, y = left[i], right[i], a[i], b[i]
         if p == REAL and q == REAL:

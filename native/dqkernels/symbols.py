@@ -8,22 +8,22 @@ from dqkernels.spans import copy
 
 # The bits of a symbol's first byte.
 INT, DOUBLE, TEXT = 1, 2, 4
+NOT_ASCII, NOT_DIGITS, UNKNOWN_TAG = 1, 2, 4  # NOT_DIGITS also covers a leading zero
+_ZEROS = 0x3030303030303030
 
 
 @kernel
-def decode(
-    data: Bytes, tags: OutBytes, numbers: OutFloats, offsets: OutInts, heap: OutBytes
-) -> tuple[int, int, bool, bool]:
+def decode(data: Bytes, tags: OutBytes, numbers: OutFloats, offsets: OutInts, heap: OutBytes) -> tuple[int, int, int]:
     """Decode whole symbols until `data` or `tags` runs out.
 
     Texts are appended to `heap` from offsets[0], unless `offsets` is empty. The heap needs room for all of `data`.
-    Returns the symbols and bytes read, whether all text was ASCII, and whether it met an unknown tag.
+    Returns the symbols and bytes read, and which of the NOT_ASCII, NOT_DIGITS and UNKNOWN_TAG bits it met.
     """
-    size, count, done, seen = len(data), 0, 0, 0
+    size, count, done, seen, padded = len(data), 0, 0, 0, False
     while done < size and count < len(tags):
         tag = data[done]
         if tag == 0 or tag == 3 or tag > 6:
-            return count, done, False, True
+            return count, done, UNKNOWN_TAG
         at, number = done + 1, np.nan
         if tag & INT:
             number = float(np.int32(word(data, at)))
@@ -37,12 +37,13 @@ def decode(
                 chunk = word(data, at)
                 zeros = bytes_equal_to(chunk, 0)
                 if zeros:
-                    seen |= chunk & ((zeros & -zeros) - 1)
+                    seen |= (chunk ^ _ZEROS) & ((zeros & -zeros) - 1)
                     at += trailing_zeros(zeros) >> 3
                     break
-                seen |= chunk
+                seen |= chunk ^ _ZEROS
                 at += 8
             length = at - start
+            padded |= length > 1 and word(data, start) & 255 == 48
             at += 1
         if at > size:
             break
@@ -52,14 +53,18 @@ def decode(
             offsets[count + 1] = offsets[count] + length
         count += 1
         done = at
-    return count, done, seen & ~0x7F7F7F7F7F7F7F7F == 0, False
+    return (
+        count,
+        done,
+        NOT_ASCII * (seen & ~0x7F7F7F7F7F7F7F7F != 0) | NOT_DIGITS * (padded or seen & ~0x0F0F0F0F0F0F0F0F != 0),
+    )
 
 
 @kernel
-def encode(picks: Ints, tags: Bytes, numbers: Floats, offsets: Ints, heap: Bytes, out: OutBytes) -> int:
-    """Write the symbols at `picks` into `out`, which must hold them, and return their size."""
+def encode(tags: Bytes, numbers: Floats, offsets: Ints, heap: Bytes, out: OutBytes) -> int:
+    """Write symbols into `out`, which must hold them, and return their size."""
     at = 0
-    for i in picks:
+    for i in range(len(tags)):
         tag = tags[i]
         out[at] = tag
         at += 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
+from dqengine import parallel
 from dqengine.errors import FileError
 from dqengine.formats.qvd.header import Field
 from dqengine.formats.qvd.reader import Packed, QvdFile, Symbols
@@ -13,10 +14,10 @@ from dqengine.table import arrays, clock, display
 from dqengine.table.arrays import Array
 from dqengine.table.column import Column
 from dqengine.table.values import Values
-from dqkernels import hashing, symbols
+from dqkernels import symbols
 
 _NULL_BIAS = -2
-_STEP = 1 << 16
+_TAGS = ("$numeric", "$integer", "$timestamp", "$date", "$ascii", "$text")
 
 
 @dataclass
@@ -39,15 +40,19 @@ def plan(column: Column) -> Planned:
     field = _field(column, int(np.count_nonzero(keep)), length, bool(counts[-1]), values.field.tags)
 
     def stored() -> Array:
-        indices = np.zeros(values.size, np.int32)
-        np.cumsum(keep, out=indices[:-1])
-        indices[:-1] -= 1 + field.bias
-        return indices
+        return _numbered(np.append(keep, False), field.bias)
 
     if subset is not None:
         return Planned(column, field, lambda: iter(subset), stored)
     intact = isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == field.bias
     return Planned(column, field, values.raw, stored, values.qvd if intact else None)
+
+
+def _numbered(kept: Array, bias: int) -> Array:
+    """What a record holds for each value that is kept as a symbol. The rest, NULL among them, get 0."""
+    indices = np.zeros(len(kept), np.int32)
+    indices[kept] = np.arange(-bias, np.count_nonzero(kept) - bias, dtype=np.int32)
+    return indices
 
 
 def _field(column: Column, count: int, length: int, nulls: bool, tags: tuple[str, ...]) -> Field:
@@ -64,75 +69,46 @@ def _encode(column: Column, values: Values) -> Planned:
     keep &= ~null
     respelled = 0
     if first is not None:
-        repeats = np.flatnonzero(keep & (first != np.arange(values.size, dtype=np.int32)))
-        keep[first[repeats]], keep[repeats] = True, False
-        if values.spelled_freely and len(repeats := repeats[values.has_number[repeats]]):
+        held, keep = keep, np.zeros(values.size, np.bool_)
+        keep[first if held.all() else first[held]] = True
+        duals = held & values.has_number & values.has_text
+        if values.spelled_freely and duals.any() and len(repeats := values.repeats[duals[values.repeats]]):
             differs = pc.not_equal(values.texts.take(repeats), values.texts.take(first[repeats]))
             respelled = int(column.counts[repeats[arrays.to_mask(differs)]].sum())
     picks = np.flatnonzero(keep)
-    count = len(picks)
-    if count < values.size // 2:
-        values, picks = values.take(picks), np.arange(count)
-    table = _SymbolTable(values, picks, column)
-    field = _field(column, count, table.length, nulls, table.tags() if column.tags is None else ())
+    runs = parallel.in_slices(lambda part: _encode_run(values.take(picks[part]), column), len(picks))
+    tags = tuple(tag for tag in _TAGS if len(picks) and all(tag in true for _, true in runs))
+    field = _field(column, len(picks), sum(len(data) for data, _ in runs), nulls, tags)
 
     def stored() -> Array:
-        indices = np.cumsum(keep, dtype=np.int32) - np.int32(1 + field.bias)
-        if first is not None:
-            indices = indices[first]
-        indices[null] = 0
-        return indices
+        indices = _numbered(keep, field.bias)
+        return indices if first is None else indices[first]
 
-    return Planned(column, field, table.chunks, stored, respelled=respelled)
+    return Planned(column, field, lambda: (data for data, _ in runs), stored, respelled=respelled)
 
 
-class _SymbolTable:
-    def __init__(self, values: Values, picks: Array, column: Column) -> None:
-        self.values, self.picks = values, picks
-        numbers, texts = values.numbers, values.texts
-        numeric = np.isfinite(numbers) & ~values.long
-        if (unspelled := values.has_number & ~numeric & ~values.has_text).any():  # infinity
-            texts = arrays.put(texts, unspelled, display.plain(numbers[unspelled]))
-        self.offsets, self.heap = arrays.buffers(texts)
-        with np.errstate(invalid="ignore"):
-            small = numbers.astype(np.int32) == numbers
-        kind = np.where(small, np.uint8(symbols.INT), np.uint8(symbols.DOUBLE))
-        self.kinds = kind * numeric + arrays.present(texts) * np.uint8(symbols.TEXT)
-        self.length = sum(map(self._size, self._steps()))
-        text_bytes = self.heap[self.offsets[0] : self.offsets[-1]]
-        if len(text_bytes) and not text_bytes.min():
-            self._refuse_nul(texts.take(picks), column)
+def _encode_run(values: Values, column: Column) -> tuple[Array, set[str]]:
+    """The symbols' bytes, and the tags that hold for all of them."""
+    numbers, texts = values.numbers, values.texts
+    numeric = np.isfinite(numbers) & ~values.long
+    if (unspelled := ~numeric & ~values.has_text).any():  # infinity
+        texts = arrays.put(texts, unspelled, display.plain(numbers[unspelled]))
+    offsets, heap = arrays.buffers(texts)
+    text_bytes = heap[offsets[0] : offsets[-1]]
+    if not text_bytes.all():
+        found = column.quoted(texts.filter(pc.match_substring(texts, "\0"))[0])
+        raise FileError(
+            f'{found} in "{column.name}" has a NUL character, which a QVD cannot hold; remove it, or write Parquet'
+        )
+    with np.errstate(invalid="ignore"):
+        kinds = np.where(numbers.astype(np.int32) == numbers, np.uint8(symbols.INT), np.uint8(symbols.DOUBLE)) * numeric
+    data = np.empty(2 * len(kinds) + 4 * int(kinds.sum()) + len(text_bytes), np.uint8)
+    size = symbols.encode(kinds + arrays.present(texts) * np.uint8(symbols.TEXT), numbers, offsets, heap, data)
 
-    @staticmethod
-    def _refuse_nul(texts: arrays.Texts, column: Column) -> None:
-        if len(found := texts.filter(pc.match_substring(texts, "\0"))):
-            raise FileError(
-                f'the value {column.quoted(found[0])} in "{column.name}" has a NUL character, '
-                "which a QVD cannot hold; remove it, or write Parquet"
-            )
-
-    def _steps(self) -> Iterator[Array]:
-        return (self.picks[start : start + _STEP] for start in range(0, len(self.picks), _STEP))
-
-    def _size(self, picks: Array) -> int:
-        kinds = self.kinds[picks]
-        text = (self.offsets[picks + 1] - self.offsets[picks] + 1).sum(where=kinds >= symbols.TEXT)
-        return int(len(picks) + 4 * (kinds & (symbols.INT | symbols.DOUBLE)).sum() + text)
-
-    def chunks(self) -> Iterator[Array]:
-        for picks in self._steps():
-            out = np.empty(self._size(picks), np.uint8)
-            symbols.encode(picks, self.kinds, self.values.numbers, self.offsets, self.heap, out)
-            yield out
-
-    def tags(self) -> tuple[str, ...]:
-        """Only what holds for every symbol."""
-        numeric = self.kinds[self.picks] != symbols.TEXT
-        if not len(numeric) or numeric.any() != numeric.all():
-            return ()
-        if not numeric[0]:
-            return ("$ascii", "$text") if pc.all(pc.string_is_ascii(self.values.texts)).as_py() else ("$text",)
-        low, high, whole = hashing.number_range(self.values.numbers[self.picks])
-        dated = self.values.format.is_date and clock.is_day(np.array([low, high])).all()
+    low, high, whole = values.extent
+    dated = values.format.is_date and bool(clock.is_day(np.array([low, high])).all())
+    if numeric.all():
         truths = {"$numeric": True, "$integer": whole, "$timestamp": dated, "$date": dated and whole}
-        return tuple(tag for tag, true in truths.items() if true)
+    else:
+        truths = {} if numeric.any() else {"$ascii": text_bytes.max(initial=0) < 128, "$text": True}
+    return data[:size], {tag for tag, true in truths.items() if true}

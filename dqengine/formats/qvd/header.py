@@ -15,6 +15,7 @@ MAX_FIELDS = 20_000
 MAX_ROWS = 2**31 - 2
 _MAX_EMPTY_RECORDS = 10_000_000  # records of no bytes: the file's size cannot vouch for their count
 _FORMAT_ELEMENTS = ("Type", "nDec", "UseThou", "Fmt", "Dec", "Thou")
+_DEFAULT_FORMAT = astuple(NumberFormat())
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -116,13 +117,14 @@ def _strings(element: ET.Element, name: str) -> tuple[str, ...]:
 
 
 def _field(element: ET.Element) -> Field:
-    given = [element.findtext(f"NumberFormat/{name}") for name in _FORMAT_ELEMENTS]
+    spelled = element.find("NumberFormat")
+    given = [None if spelled is None else spelled.findtext(name) for name in _FORMAT_ELEMENTS]
     return Field(
         name=element.findtext("FieldName", ""),
         bit=_integer(element, "BitOffset"),
         width=_integer(element, "BitWidth"),
         bias=_integer(element, "Bias", -(2**31)),
-        format=NumberFormat(*(text or default for text, default in zip(given, astuple(NumberFormat()), strict=True))),
+        format=NumberFormat(*(text or default for text, default in zip(given, _DEFAULT_FORMAT, strict=True))),
         symbols=_integer(element, "NoOfSymbols"),
         offset=_integer(element, "Offset"),
         length=_integer(element, "Length"),
@@ -154,7 +156,7 @@ def _check(header: Header, file: InputFile) -> None:
     expected = header.size + header.records_offset + header.rows * header.record_size
     if file.size < expected:
         raise file.error(f"is truncated: it has {file.size:,} of {expected:,} bytes; copy or store it again")
-    if file.size > expected + (1 << 20) or file.read(expected, file.size - expected).any():
+    if file.size > expected + (1 << 20) or (file.size > expected and file.read(expected, file.size - expected).any()):
         raise damaged(file, f"{file.size - expected:,} bytes follow the last record that its header counts")
     if len(header.fields) > MAX_FIELDS or header.rows > (MAX_ROWS if header.record_size else _MAX_EMPTY_RECORDS):
         raise file.error(f"is past the limit of {MAX_FIELDS:,} fields and {MAX_ROWS:,} rows")

@@ -22,7 +22,7 @@ from dqengine.table.reading import spelled, spelling_traits
 from dqengine.table.values import Values
 from dqkernels import records, symbols
 
-_CHUNK = 1 << 19
+_CHUNK = 1 << 18
 
 
 class QvdFile:
@@ -56,7 +56,7 @@ class _Decoded:
     tags: Array
     numbers: Array
     texts: Texts | None
-    ascii: bool
+    met: int  # the kernel's NOT_ASCII and NOT_DIGITS bits
     marks: list[tuple[int, int]]  # a symbol's index and its byte, once a chunk, so that a few can be decoded alone
 
 
@@ -93,15 +93,16 @@ class Symbols(Values):
 
     @once
     def traits(self) -> Array:
-        duals = self.has_number & self.has_text
-        return spelling_traits(self.texts, duals) if duals.any() else np.zeros(self.size, np.uint8)
+        if self._decoded.met & symbols.NOT_DIGITS and (duals := self.has_number & self.has_text).any():
+            return spelling_traits(self.texts, duals)
+        return np.zeros(self.size, np.uint8)
 
     @once
     def long(self) -> Mask:
         return np.zeros(self.size, np.bool_)
 
     def take(self, indices: Array) -> Values:
-        if len(indices) > 100 or self.field.length < 4 * _CHUNK or self._decoded.texts is not None:
+        if len(indices) * _CHUNK > self.field.length or self._decoded.texts is not None:
             return super().take(indices)
         marks, texts = self._decoded.marks, [pa.nulls(0, arrays.TEXT)]
         for index in indices.tolist():
@@ -128,7 +129,7 @@ class Symbols(Values):
     @once
     def is_qlik_shaped(self) -> bool:
         """Whether the symbols are valid, finite and distinct, so that their bytes can be copied."""
-        if not self._decoded.ascii:
+        if self._decoded.met & symbols.NOT_ASCII:
             _ = self.texts  # decoding validates them
         numeric = (self._decoded.tags & (symbols.INT | symbols.DOUBLE)) != 0
         return bool((np.isfinite(self.numbers) == numeric).all()) and self.first_equal is None
@@ -139,21 +140,21 @@ class Symbols(Values):
 
     def _decode(self, with_texts: bool, first: int, last: int, at: int, stop: int, to_the_end: bool = True) -> _Decoded:
         count, done, chunk, file, name = last - first, 0, _CHUNK, self.qvd.file, self.field.name
-        decoded = _Decoded(np.zeros(count + 1, np.uint8), np.empty(count + 1), None, True, [(first, at)])
+        decoded = _Decoded(np.zeros(count + 1, np.uint8), np.empty(count + 1), None, 0, [(first, at)])
         offsets = np.zeros(count + 2, np.int64) if with_texts else arrays.NO_INTS
         heap = np.empty(stop - at if with_texts else 0, np.uint8)
         while at < stop and (to_the_end or done < count):
             data = self.qvd.read(self.field.offset + at, min(chunk, stop - at))
-            found, used, ascii_only, bad = symbols.decode(
+            found, used, met = symbols.decode(
                 data, decoded.tags[done:count], decoded.numbers[done:count], offsets[done:], heap
             )
-            if bad:
+            if met & symbols.UNKNOWN_TAG:
                 raise damaged(file, f'symbol {first + done + found + 1:,} of "{name}" is of no known type')
             if not found and (done == count or len(data) == stop - at):
                 break
             chunk = _CHUNK if found else 4 * chunk  # one symbol may be longer than a chunk
             done, at = done + found, at + used
-            decoded.ascii &= ascii_only
+            decoded.met |= met
             decoded.marks.append((first + done, at))
         if done < count or (to_the_end and at < stop):
             raise damaged(file, f'"{name}" does not have the {self.field.symbols:,} symbols that its header counts')
@@ -162,7 +163,7 @@ class Symbols(Values):
             offsets[-1] = offsets[-2]
             decoded.texts = arrays.from_buffers(offsets, heap[: offsets[-1]], decoded.tags >= symbols.TEXT)
             try:
-                decoded.texts.validate(full=not decoded.ascii)
+                decoded.texts.validate(full=bool(decoded.met & symbols.NOT_ASCII))
             except pa.ArrowInvalid:
                 raise damaged(file, f'"{name}" has text that is not UTF-8') from None
         return decoded

@@ -18,6 +18,11 @@ def write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
     """Returns, by field, how many cells took the spelling of an equal number before them."""
     if not table.columns:
         raise FileError(f'"{name}" has no columns, and a QVD needs one')
+    with parallel.suited_to(table.grain):
+        return _write(table, name, out)
+
+
+def _write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
     count_rows(table.columns.values())
     plans = parallel.each(fields.plan, table.columns.values())
     base = _reusable_records(plans)
