@@ -88,7 +88,8 @@ def publish(cells):
     _replace(
         page,
         "machine",
-        f"Measured on {dt.date.today()}: {machine}, {platform.system()}, Python {platform.python_version()};\n{software}.\n",
+        f"Measured on {dt.date.today()}: {machine}, {platform.system()}, Python {platform.python_version()};\n"
+        f"{software}.\n",
     )
     for group, members in itertools.groupby(sorted(cells, key=lambda cell: cell.group), lambda cell: cell.group):
         _replace(page, group, _table(list(members)))

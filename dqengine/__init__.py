@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Audit", "DQError", "Draft", "Evaluation", "FileError", "GateError", "Profile", "Result", "RuleResult", "Ruleset",
-    "RulesetError", "TableResult", "audit", "evaluate", "explain", "init", "profile", "read_qvd", "validate", "write_qvd",
+    "RulesetError", "TableResult", "audit", "evaluate", "explain", "init", "profile", "read_qvd", "validate",
+    "write_qvd",
 ]  # fmt: skip
 
 # Imported on first use, so that `dqengine --help` waits for no library.

@@ -7,6 +7,7 @@ import io
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -205,6 +206,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # as in `dqengine ... | head`
+        return 3
+    except Exception:  # Python's own status would be 1, which says that the data failed
+        traceback.print_exc()
+        print("error: this is a fault in dqengine; please report the lines above", file=sys.stderr)
+        return 4
 
 
 class _WithoutPandas:
@@ -228,9 +235,8 @@ def run() -> NoReturn:
     notices.setLevel(logging.INFO)
     notices.addHandler(logging.StreamHandler())
     progress.shown.set(sys.stderr.isatty())
-    status = 3
-    with contextlib.suppress(BrokenPipeError):  # as in `dqengine ... | head`
-        status = main()
+    status = main()
+    with contextlib.suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
     os._exit(status)  # every file is closed, and taking the libraries apart would add a tenth to a small job

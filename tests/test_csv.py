@@ -77,6 +77,12 @@ def test_the_rules_columns_mark_the_header(tmp_path):
     assert read(tmp_path, content, rules={"R": {"required": "AMOUNT "}}) == EXPECTED
 
 
+def test_rows_that_may_not_be_data_are_checked_and_pointed_out(tmp_path):
+    table = validate(file_with(tmp_path, "t.csv", "name,price,weight\n,$,kg\na,1,2\nb,3,\nTotal,4,2\n\n"), {})
+    assert (table.rows, ["units" in table.notes[0], "totals" in table.notes[1]]) == (4, [True, True])
+    assert validate(file_with(tmp_path, "t.csv", COMMAS), {}).notes == []
+
+
 def test_settings(tmp_path):
     settings = {
         "delimiter": ":",
@@ -292,6 +298,7 @@ def test_excel(tmp_path):
     workbook.save(tmp_path / "t.xlsx")
     found = validate(tmp_path / "t.xlsx", {}, sheet="Data").flagged().drop_columns("DQ_HasAnyIssue")
     assert found.to_pydict() == EXPECTED | {"day": [D(2026, 4, 3)] * 3}
+    assert flags(tmp_path / "t.xlsx", {"required": "amount"}) == [0, 1, 0]
     sheet.append([4, "x", "#DIV/0!"])
     workbook.save(tmp_path / "t.xlsx")
     assert validate(tmp_path / "t.xlsx", {}, sheet="Data").flagged()["amount"][3].as_py() == "#DIV/0!"

@@ -17,7 +17,7 @@ from dqengine.checks.timeliness import is_stale
 from dqengine.errors import counted
 from dqengine.formats.files import InputFile
 from dqengine.table import clock, display, keys
-from dqengine.table.column import HIDDEN, Column, folded
+from dqengine.table.column import HIDDEN, folded
 from dqengine.table.reading import Need
 from dqengine.table.values import Held
 
@@ -111,7 +111,8 @@ class Newest(Gate):
         if not past.any():
             return Finding(False, "it has no date up to today")
         holds = bool((past & ~is_stale(column, self.within, context.clock)).any())
-        return _finding(holds, "the newest is {}", float(days[past].max()), column, as_date=True)
+        newest, hidden = float(days[past].max()), column.sensitive
+        return Finding(holds, f"the newest is {_spelled(newest, True, hidden)}", None if hidden else newest)
 
     def requirement(self) -> str:
         return f"the newest {self.newest} is no older than {_span(self.within)}"
@@ -189,8 +190,11 @@ class Measure(Gate, Bounds):
         if ours.value is None:
             return Finding(False, "there is nothing to measure")
         column = context.column(self.of) if self.of and self.measure not in ("distinct", "missing") else None
+        revealing = [column] if column and self.measure in ("min", "max") else []  # such a figure is someone's value
+        revealing += [context.column(self.column or c.name, self.equals) for c in revealing if self.equals]
+        hidden = any(c.sensitive for c in revealing)
         as_date = column is not None and self.measure != "sum" and (self.of_dates or column.is_date(column.measured))
-        tests, detail = [], "it is {}"
+        tests, details = [], [f"it is {_spelled(ours.value, as_date, hidden)}"]
         if self.bounds:
             limits = (float(bound) for bound in self.bounds.values() if isinstance(bound, Decimal))
             value = next((limit for limit in limits if abs(limit - ours.value) <= ours.rounding), ours.value)
@@ -199,10 +203,7 @@ class Measure(Gate, Bounds):
             theirs = self._figure(context, self.column or self.of, self.equals)
             slack = ours.rounding + theirs.rounding
             tests.append(theirs.value is not None and _near(ours.value, theirs.value, self.within, slack))
-            secret = column and (column.sensitive or context.column(self.column or column.name, self.equals).sensitive)
-            detail += f", and in {self.equals} {HIDDEN if secret else _spelled(theirs.value, as_date)}".replace(
-                "{", "{{"
-            ).replace("}", "}}")
+            details.append(f"in {self.equals} {_spelled(theirs.value, as_date, hidden)}")
         if self._looks_back:
             if earlier := context.earlier(self.measure)[-self.runs :]:
                 usual = statistics.fmean(earlier)
@@ -210,12 +211,13 @@ class Measure(Gate, Bounds):
                 tests.append(
                     self.drop is None or usual - ours.value <= float(self.drop) * abs(usual) + abs(usual) * 1e-15
                 )
-                detail += f", and was {_spelled(usual, as_date)}"
+                details.append(f"was {_spelled(usual, as_date, hidden)}")
             else:
-                detail += ", with no earlier run to compare"
+                details.append("there is no earlier run to compare")
+        detail = ", and ".join(details)
         if ours.passed_over:
             detail += f"; {counted(ours.passed_over, 'value')} left out as not numeric"
-        return _finding(all(tests) if tests else None, detail, ours.value, column, as_date)
+        return Finding(all(tests) if tests else None, detail, None if hidden else ours.value)
 
     def _figure(self, context: TableContext, name: str | None, table: str | None) -> _Figure:
         if name is None:
@@ -255,13 +257,9 @@ def _near(value: float, reference: float, margin: str | None, rounding: float) -
     return abs(value - reference) <= allowed + rounding + (allowed and 2.0**-52 * max(abs(value), abs(reference)))
 
 
-def _finding(holds: bool | None, detail: str, value: float, column: Column | None, as_date: bool) -> Finding:
-    if column and column.sensitive:
-        return Finding(holds, detail.format(HIDDEN))
-    return Finding(holds, detail.format(_spelled(value, as_date)), value)
-
-
-def _spelled(value: float | None, as_date: bool) -> str:
+def _spelled(value: float | None, as_date: bool, hidden: bool) -> str:
+    if hidden:
+        return HIDDEN
     if value is not None and as_date and clock.is_day(np.array(value)):
         return display.iso(np.array([value]))[0].as_py()
     return "nothing" if value is None else f"{value:,.15g}"

@@ -64,8 +64,8 @@ class Unique(Rule):
             if (differ := arrays.to_mask(pc.not_equal(these, those))).any():
                 at = int(differ.argmax())
                 judge.notes.append(
-                    f"{column.quoted(these[at])} and {column.quoted(those[at])} are one key, as in Qlik; to tell them apart, "
-                    f"declare columns: {{{column.name}: text}}"
+                    f"{column.quoted(these[at])} and {column.quoted(those[at])} are one key, as in Qlik; "
+                    f"to tell them apart, declare columns: {{{column.name}: text}}"
                 )
         return self._with_sizes(judge, lambda block: column.gather(sizes, block), columns, among)
 

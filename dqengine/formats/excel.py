@@ -2,18 +2,18 @@
 
 import csv
 import io
-from collections.abc import Generator
+from collections.abc import Collection, Generator, Sequence
 
 from dqengine.errors import unknown
 from dqengine.formats.files import InputFile
+from dqengine.table.column import folded
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class Sheet:
-    encoding: str | None = None
-
-    def __init__(self, file: InputFile, name: str | None) -> None:
+    def __init__(self, file: InputFile, name: str | None, expected: Collection[str]) -> None:
+        """Without a name, it is the first sheet whose top rows have the most of the expected column names."""
         try:
             from python_calamine import CalamineError, CalamineWorkbook
         except ImportError:
@@ -24,8 +24,11 @@ class Sheet:
                 workbook = CalamineWorkbook.from_filelike(stream)
                 if name is not None and name not in workbook.sheet_names:
                     raise file.error(unknown("sheet", name, workbook.sheet_names))
-                self.name = name or workbook.sheet_names[0]
-                sheet = workbook.get_sheet_by_name(self.name, load_merged_cells=False)
+                sheets = {
+                    n: workbook.get_sheet_by_name(n, load_merged_cells=False)
+                    for n in ([name] if name else workbook.sheet_names)
+                }
+                self.name, sheet = max(sheets.items(), key=lambda item: _fit(item[1].to_python(nrows=100), expected))
                 rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             except CalamineError as error:
                 raise file.error(f"is not a workbook, or is damaged or protected: {error}") from None
@@ -33,8 +36,15 @@ class Sheet:
         csv.writer(text).writerows(map(_spelled, row) for row in rows)
         self._data = text.getvalue().encode()
 
+    def describe(self) -> dict[str, object]:
+        return {"sheet": self.name}
+
     def chunks(self, size: int | None = None) -> Generator[bytes]:
         yield self._data
+
+
+def _fit(rows: Sequence[Sequence[object]], expected: Collection[str]) -> tuple[int, bool]:
+    return len({folded(str(cell)) for row in rows for cell in row}.intersection(map(folded, expected))), bool(rows)
 
 
 def _spelled(cell: object) -> object:

@@ -53,7 +53,7 @@ def _open_files(paths: Sequence[Path], zone: str, options: CsvOptions) -> Source
         case "parquet":
             return ParquetSource(files, zone)
         case "excel":
-            sheets = [excel.Sheet(file, options.sheet) for file in files]
+            sheets = [excel.Sheet(file, options.sheet, options.expected) for file in files]
             return CsvSource(sheets, dataclasses.replace(options, delimiter=","))
         case _:
             return CsvSource([Text(file, options.encoding) for file in files], options)

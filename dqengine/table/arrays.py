@@ -96,7 +96,7 @@ def grown(array: Array, used: int, needed: int, growth: int = 1) -> Array:
     """An array of at least `needed` items that begins with the `used` ones."""
     if needed <= len(array):
         return array
-    larger = np.empty(needed + min((growth - 1) * needed, max(needed, 1 << 28)), array.dtype)
+    larger = np.empty(needed + min((growth - 1) * needed, max(needed, 1 << 26)), array.dtype)
     larger[:used] = array[:used]
     return larger
 

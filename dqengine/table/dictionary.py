@@ -38,7 +38,9 @@ class Dictionary:
             hashing.rehash(self.slots, larger)
             self.slots = larger
         self.offsets = arrays.grown(self.offsets, self.count + 1, self.count + len(views) + 1, self.growth)
-        self.heap = arrays.grown(self.heap, used, used + len(data) + 16, self.growth)
+        if used + len(data) + 16 > len(self.heap):
+            most = spans.INLINE * len(views) - int(np.minimum(views[:, 1], 0).sum())
+            self.heap = arrays.grown(self.heap, used, used + most + 16, self.growth)
         codes = np.empty(len(views), np.int64)
         self.count = hashing.intern(data, views.ravel(), self.slots, self.offsets, self.heap, self.count, codes)
         self.seen += len(views)
@@ -52,7 +54,7 @@ class Dictionary:
     @property
     def growth(self) -> int:
         """Room that is never touched costs nothing, and a dictionary that takes every text will need it."""
-        return 8 if self.appending else 2
+        return 4 if self.appending else 2
 
     def add_texts(self, texts: pa.Array) -> Array:
         """The codes of Arrow strings of any layout, whose nulls the caller deals with."""

@@ -23,7 +23,8 @@ _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t|]*(?:\r|\n|$)', re.IGNORECASE)
 
 class Chunked(Protocol):
     file: InputFile
-    encoding: str | None
+
+    def describe(self) -> dict[str, object]: ...
 
     def chunks(self, size: int | None = None) -> Generator[bytes]: ...
 
@@ -33,6 +34,7 @@ class Layout:
     delimiter: str
     header_line: int  # 0 where there is none
     headings: list[str]
+    has_units_row: bool = False
 
 
 @dataclass
@@ -62,7 +64,20 @@ def find(text: Chunked, delimiter: str | None, header_line: int | None, expected
         )
     if header.width == 1 and not given:
         delimiter = NO_DELIMITER
-    return Layout(delimiter, header.line, header.cells + [""] * (header.width - len(header.cells)))
+    return Layout(
+        delimiter, header.line, header.cells + [""] * (header.width - len(header.cells)), _has_units_row(rows, header)
+    )
+
+
+def _has_units_row(rows: list[_Row], header: _Row) -> bool:
+    """Whether the first row has no digit, and has text over two or more columns of numbers."""
+    below = [row.cells for row in rows if row.line > header.line and row.cells]
+    if len(below) < 3 or re.search(r"\d", "".join(below[0])):
+        return False
+    columns = itertools.zip_longest(*below, fillvalue="")
+    return (
+        sum(bool(top and any(rest) and all(re.search(r"\d|^$", cell) for cell in rest)) for top, *rest in columns) >= 2
+    )
 
 
 def _refuse_other_formats(file: InputFile, start: bytes) -> None:

@@ -1,5 +1,6 @@
 """Reads delimited text into dictionary-encoded columns, tokenising one batch while the last is encoded."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ class _File:
         # Headings that trailing separators leave empty are columns only if rows fill them.
         self.named = max((i for i, heading in enumerate(self.layout.headings, 1) if heading), default=1)
         self.title_rows = self.empty_rows = self.filled = 0
+        self.last_row: list[str] = []  # its first cells
 
     def batches(self) -> Iterator[Rows]:
         """The data rows."""
@@ -56,6 +58,8 @@ class _File:
                 self.empty_rows += int((above == 0).sum())
                 rows = rows.where(slice(len(above) + 1, None))
             filled = rows.facts[FILLED]
+            if len(filled) and filled[last := len(filled) - 1 - int(filled[::-1].astype(np.bool_).argmax())]:
+                self.last_row = Rows(rows.data, rows.views[:3], rows.facts).cells(last)
             self.filled = max(self.filled, int(filled.max(initial=0, where=filled <= len(layout.headings))))
             if len(layout.headings) == 1:  # an empty line is a missing value, but only if a value follows it
                 end = int(np.flatnonzero(filled).max(initial=-1)) + 1
@@ -67,6 +71,15 @@ class _File:
                 self.empty_rows += len(rows) - int(np.count_nonzero(filled))
                 yield rows if filled.all() else rows.where(filled > 0)
         self.empty_rows += waiting
+
+    def notes(self) -> Iterator[str]:
+        """Rows are never dropped on a guess, so one that may not be data is checked, and pointed out."""
+        if self.title_rows:
+            yield f"passed over {counted(self.title_rows, 'row')} above the header on line {self.layout.header_line}"
+        if self.layout.has_units_row:
+            yield "the first row looks like units or a second header, but was checked as data; remove it if it is not"
+        if re.fullmatch(r"(grand |sub ?)?totals?:?|sum:?", next(filter(None, self.last_row), ""), re.IGNORECASE):
+            yield "the last row looks like a totals row, but was checked as data; remove it if it is not"
 
     def malformed(self, rows: Rows) -> Array:
         cells, filled = rows.facts[CELLS], rows.facts[FILLED]
@@ -153,19 +166,13 @@ class CsvSource(Source):
     def _notes(self) -> list[str]:
         first = self._files[0]
         notes = distinct_names(first.layout.headings[: max(first.named, first.filled)])[1]
-        for file in self._files:
-            if file.title_rows:
-                notes.append(
-                    f"{file.text.file.path.name}: passed over {counted(file.title_rows, 'row')} "
-                    f"above the header on line {file.layout.header_line}"
-                )
-        return notes
+        return notes + [f"{file.text.file.path.name}: {note}" for file in self._files for note in file.notes()]
 
     def describe(self) -> list[dict[str, object]]:
         return [
             described
             | {
-                "encoding": file.text.encoding or "utf-8",
+                **file.text.describe(),
                 "delimiter": None if file.layout.delimiter == NO_DELIMITER else file.layout.delimiter,
                 "header_line": file.layout.header_line,
                 "title_rows": file.title_rows,

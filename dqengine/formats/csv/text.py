@@ -22,6 +22,9 @@ class Text:
     def __init__(self, file: InputFile, encoding: str | None) -> None:
         self.file, self._declared, self.encoding = file, encoding, encoding
 
+    def describe(self) -> dict[str, object]:
+        return {"encoding": self.encoding or "utf-8"}
+
     @contextlib.contextmanager
     def _open(self) -> Iterator[BinaryIO]:
         with self.file.open() as stream:
