@@ -43,35 +43,8 @@ COLUMNS = {
     "t": ("TEXT", TEXTS), "u": ("TEXT", TEXTS),
 }  # fmt: skip
 ROWS = 48
-BINARY = [
-    "+",
-    "-",
-    "*",
-    "/",
-    "%",
-    "+",
-    "-",
-    "*",
-    "/",
-    "<",
-    "<=",
-    ">",
-    ">=",
-    "=",
-    "==",
-    "<>",
-    "!=",
-    "AND",
-    "OR",
-    "AND",
-    "OR",
-    "||",
-    "&",
-    "|",
-    "<<",
-    ">>",
-    "IS",
-] + ["IS NOT", "IS DISTINCT FROM"]
+BINARY = [*"+-*/%+-*/<>=&|", "<=", ">=", "==", "<>", "!=", "||", "<<", ">>", *["AND", "OR"] * 2]
+BINARY += ["IS", "IS NOT", "IS DISTINCT FROM"]
 TYPES = ["INTEGER", "REAL", "TEXT", "NUMERIC", "BLOB", "VARCHAR(5)", "DECIMAL(10, 2)", "FLOATING POINT", "DATE"]
 FUNCTIONS = {
     "abs": [1], "round": [1, 2], "coalesce": [2, 3], "ifnull": [2], "nullif": [2], "iif": [2, 3, 5], "min": [2, 3],
@@ -142,7 +115,8 @@ def generate(rng, depth):
 
 def disagreement(source, connection, scope):
     """None if we agree on every row that SQLite can evaluate, or refuse what it refuses."""
-    query = f"SELECT typeof(v), iif(typeof(v) = 'text', CAST(v AS BLOB), v) FROM (SELECT {source} AS v FROM data WHERE rowid = ? LIMIT 1 OFFSET 0)"
+    inner = f"SELECT {source} AS v FROM data WHERE rowid = ? LIMIT 1 OFFSET 0"
+    query = f"SELECT typeof(v), iif(typeof(v) = 'text', CAST(v AS BLOB), v) FROM ({inner})"
     try:
         connection.execute(query, [0]).fetchall()
     except apsw.SQLError:

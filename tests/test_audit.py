@@ -56,7 +56,8 @@ def test_northwind(cli, tmp_path):
     status, out, _ = cli("audit", CORPUS / "northwind", "--json", "--html", tmp_path / "a.html")
     found = json.loads(out)
     assert [(key["tables"], len(key["fields"])) for key in found["synthetic_keys"]] == [
-        (["Customers", "Shippers", "Suppliers"], 2), (["Customers", "Suppliers"], 10), (["OrderDetails", "Products"], 2),
+        (["Customers", "Shippers", "Suppliers"], 2), (["Customers", "Suppliers"], 10),
+        (["OrderDetails", "Products"], 2),
     ]  # fmt: skip
     assert [set(loop["tables"]) for loop in found["circular_references"]] == [found["tables"].keys() - {"Shippers"}]
     assert (status, found["keys"]["CustomerID"]["Orders"]["subset_ratio"]) == (1, 89 / 91)
@@ -214,8 +215,9 @@ def test_inline_section_access_and_the_checklist(tmp_path):
 
 def test_reload_log(tmp_path):
     lines = [
-        f"0004 {HINT.strip()}", "0004 " + HINT[6:-2], "0010 LOAD * FROM [lib://D/fast.qvd] (qvd)", "  (QVD (row-based) optimized)",
-        "  5 lines fetched", "0012 LOAD a + 1", "0013 FROM 'lib://D/slow.qvd'", "0014 (qvd)", "  5 lines fetched",
+        f"0004 {HINT.strip()}", "0004 " + HINT[6:-2], "0010 LOAD * FROM [lib://D/fast.qvd] (qvd)",
+        "  (QVD (row-based) optimized)", "  5 lines fetched",
+        "0012 LOAD a + 1", "0013 FROM 'lib://D/slow.qvd'", "0014 (qvd)", "  5 lines fetched",
     ]  # fmt: skip
     found = audit(reload_log=file_with(tmp_path, "r.log", "".join(f"2026-05-02 02:00:01 {line}\n" for line in lines)))
     assert (found.unoptimized_loads, [hint["connection"] for hint in found.hints]) == (["lib://D/slow.qvd"], ["DW"])

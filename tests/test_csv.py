@@ -147,7 +147,8 @@ def test_malformed_rows_are_kept_and_flagged(tmp_path):
     assert (table.status, table.rules["MalformedRow"].failed) == ("FAIL", 2)
     assert table.flagged().to_pydict() == {
         "a": ["1\n1", "3", "4", "9"], "b": [2, None, 5, None], "DQ_MalformedRow": [0, 1, 1, 0],
-        "DQ_MalformedLine": [None, 5, 6, None], "DQ_ExtraCells": [None, None, '6,"7,8"', None], "DQ_HasAnyIssue": [0, 1, 1, 0],
+        "DQ_MalformedLine": [None, 5, 6, None], "DQ_ExtraCells": [None, None, '6,"7,8"', None],
+        "DQ_HasAnyIssue": [0, 1, 1, 0],
     }  # fmt: skip
     assert cells(tmp_path / "t.qvd")["DQ_ExtraCells"][2] == (None, '6,"7,8"')
 

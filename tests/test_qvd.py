@@ -47,9 +47,10 @@ def test_dates_that_we_make_are_tagged_duals(tmp_path):
 
 def test_other_arrow_types(tmp_path):
     table = pa.table({
-        "long": [9007199254740993], "huge": pa.array([2**64 - 1], pa.uint64()), "money": [Decimal("1.50")], "yes": [True],
-        "single": pa.array([0.1], pa.float32()), "nan": [float("nan")], "inf": [float("inf")], "list": [[1, 2]],
-        "zoned": [dt.datetime(2026, 1, 1, 23, tzinfo=dt.UTC)], "category": pa.DictionaryArray.from_arrays([1], ["x", "y"]),
+        "long": [9007199254740993], "huge": pa.array([2**64 - 1], pa.uint64()), "money": [Decimal("1.50")],
+        "yes": [True], "single": pa.array([0.1], pa.float32()), "nan": [float("nan")], "inf": [float("inf")],
+        "list": [[1, 2]], "zoned": [dt.datetime(2026, 1, 1, 23, tzinfo=dt.UTC)],
+        "category": pa.DictionaryArray.from_arrays([1], ["x", "y"]),
     })  # fmt: skip
     dqengine.write_qvd(table, tmp_path / "t.qvd", timezone="Europe/Paris")
     assert [column[0] for column in cells(tmp_path / "t.qvd").values()] == [

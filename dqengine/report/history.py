@@ -22,8 +22,8 @@ from dqengine.table.values import Held
 
 NAME, PREFIX = "DQ_History.qvd", "DQ.History."
 FIELDS = [
-    "Table", "RunID", "RunTime", "Layer", "TableStatus", "Degraded", "Rule", "RuleStatus", "Dimension", "Rows", "Failed",
-    "Score", "Value", "Seconds", "PeakBytes",
+    "Table", "RunID", "RunTime", "Layer", "TableStatus", "Degraded", "Rule", "RuleStatus", "Dimension", "Rows",
+    "Failed", "Score", "Value", "Seconds", "PeakBytes",
 ]  # fmt: skip
 
 

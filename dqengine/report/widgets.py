@@ -21,7 +21,8 @@ def document(title: str, body: Markup) -> bytes:
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         "<style>body { margin: 0 } .dq { min-height: 100vh; box-sizing: border-box }</style>"
     )
-    return f"<!doctype html>\n{tag('html', tag('head', head, tag('title', title)), tag('body', body), lang='en')}\n".encode()
+    page = tag("html", tag("head", head, tag("title", title)), tag("body", body), lang="en")
+    return f"<!doctype html>\n{page}\n".encode()
 
 
 def badge(status: str, text: str | None = None) -> Markup:

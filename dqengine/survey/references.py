@@ -66,11 +66,12 @@ def own_key(name: str, table: Table) -> Key | None:
     for position, column in enumerate(table.columns.values()):
         if table.rows < 2 or not (is_key_name(column.name) or position == 0) or not _holds_keys(column):
             continue
+        if _MEASURE_WORDS.intersection(words(column.name)):
+            continue
         key = Key(name, column, "text" in kinds(column), np.count_nonzero(key_counts(column) == 1) / table.rows)
         named = is_key_name(column.name) and (key.belongs or position == 0)
         if key.unique_share >= (NEARLY if named else 1) and (named or table.rows >= _TELLING_TEXTS):
-            if not _MEASURE_WORDS.intersection(words(column.name)):
-                candidates.append((bool(named), key.belongs, -position, key))
+            candidates.append((bool(named), key.belongs, -position, key))
     return max(candidates, key=lambda candidate: candidate[:3])[-1] if candidates else None
 
 

@@ -116,6 +116,13 @@ def compile_format(fmt: str) -> Pattern:
     return (*steps, *(_optional(OFFSET) if letters & {"h", "H"} else _ANY_TIME))
 
 
+def could_be_dates(texts: Texts) -> Mask:
+    """A quick test that spares names and codes every pattern: a date begins with a digit or a month's name."""
+    offsets, heap = arrays.buffers(texts)
+    first = heap.take(offsets[:-1], mode="clip") if len(heap) else np.zeros(len(texts), np.uint8)
+    return np.isin(first, list(b" 0123456789JFMASONDjfmasond"))
+
+
 def parse_dates(texts: Texts, patterns: list[Pattern], zone: str = "UTC") -> Parsed:
     """Day numbers on the zone's wall clock, by the first pattern that each text matches."""
     micros, shows = np.zeros(len(texts), np.int64), np.zeros(len(texts), np.uint8)

@@ -132,7 +132,9 @@ class _Reader:
     def _dates(self, texts: Texts, where: Mask) -> Parsed:
         """Read the texts that are not numbers. `where` places them among the column's values."""
         iso = self._parse_dates(texts, parsing.ISO)
-        if iso.found.all():
+        if iso.found.all() or not (
+            self.wants_date or self._mostly(_spread(parsing.could_be_dates(texts), where, False))
+        ):
             return iso
         readings = {
             order: self._parse_dates(texts, parsing.ISO + parsing.UNAMBIGUOUS + parsing.ORDERED[order])

@@ -88,8 +88,11 @@ class Values:
         """NULL, or empty after trimming."""
         missing, words = self.null, self.text_only
         if words.any():
-            blank = pc.or_(pc.equal(pc.binary_length(self.texts), 0), pc.utf8_is_space(self.texts))
-            missing |= words & arrays.to_mask(blank)
+            offsets, heap = arrays.buffers(self.texts)
+            starts = heap.take(offsets[:-1], mode="clip") if len(heap) else np.zeros(self.size, np.uint8)
+            suspects = np.flatnonzero(words & ((starts <= 32) | (starts > 127) | (offsets[1:] == offsets[:-1])))
+            texts = self.texts.take(suspects)
+            missing[suspects] = arrays.to_mask(pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts)))
         return missing
 
     @once
