@@ -84,7 +84,6 @@ def evaluate(
     checked = Expression(expression, opened.names, {name: str(value) for name, value in (variables or {}).items()})
     table = opened.read(checked.columns, Reading(clock.zone, Need.VALUE))
     scope = Scope(table.columns, clock, affinity == "numeric")
-    parallel.each(lambda name: scope.bind(name).vector, checked.columns)
     node = Compiler(checked, scope, strict=False).root.node
     return Evaluation(Vector.joined(parallel.each(node.evaluate, Blocks(table.rows))))
 
@@ -159,7 +158,7 @@ def _verdict(loaded: Loaded, check: scan.Check, block: Block) -> Iterator[str]:
     if verdicts[0] != SKIP:
         word = "FAIL" if verdicts[0] == FAIL else "PASS"
         yield f"{word} {check.name}: expected {rule.requirement()}; found {values}"
-    elif check.when and not operations.is_true(check.when.evaluate(block))[0]:
+    elif check.when and not operations.is_true(check.when.test(block))[0]:
         yield f"SKIP {check.name}: its when is not true"
     else:
         yield f"SKIP {check.name}: {'a value is missing' if rule.reads else 'the expression is NULL'}; found {values}"

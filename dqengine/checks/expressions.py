@@ -17,7 +17,7 @@ class _ExpressionRule(Rule):
         condition = context.condition(self.expressions[0])
 
         def verdicts(block: Block) -> Verdicts:
-            value = condition.evaluate(block)
+            value = condition.test(block)
             true = is_true(value)
             return Verdicts(self.verdicts(true if self.kind == "fail_if" else ~true, ~value.known), value.hazards)
 

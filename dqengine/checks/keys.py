@@ -43,9 +43,7 @@ class Unique(Rule):
         among = None
         if self.when is not None:  # a skipped row makes no other row a duplicate
             when = context.condition(self.when)
-            among = np.concatenate(
-                [np.zeros(0, np.bool_), *(is_true(when.evaluate(b)) for b in Blocks(columns[0].rows))]
-            )
+            among = np.concatenate([np.zeros(0, np.bool_), *(is_true(when.test(b)) for b in Blocks(columns[0].rows))])
         if len(columns) > 1:
             sizes, count = keys.repeated_rows(columns, among)
             judge = dataclasses.replace(_by_row(self, sizes > 1, columns), failing_keys=count)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dqengine import parallel, progress
-from dqengine.checks.rule import FAIL, SKIP, Judge, Rule, Verdicts
+from dqengine.checks.rule import SKIP, Judge, Rule, Verdicts
 from dqengine.engine.context import Loaded, RuleContext, Tables
 from dqengine.engine.plan import Plan
 from dqengine.errors import RulesetError
@@ -17,6 +17,7 @@ from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
 from dqengine.table.column import Column, Tally
+from dqkernels import records
 
 COMMONEST_AMONG = 200_000  # how many of a rule's failures are searched for its commonest values
 
@@ -46,7 +47,7 @@ class Check:
     def verdicts(self, block: Block) -> Verdicts:
         rows, marks = self.judge.verdicts(block)
         if self.when is not None:
-            condition = self.when.evaluate(block)
+            condition = self.when.test(block)
             applies = is_true(condition)
             rows = np.where(applies, rows, SKIP)
             marks = condition.marked(None if marks is None else marks * applies).hazards
@@ -90,14 +91,12 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: It
         except RulesetError:
             with plan.at("tables", table, "rules", check.name):
                 raise
-        failed = verdicts == FAIL
-        block.of(check.failed)[:] = arrays.pack(failed)
+        failing = np.empty(min(block.size, collecting.get(check.name, 0)), np.int64)
+        failed, skipped = records.settle(verdicts, block.of(check.failed), failing)
         if marks is not None:
             for kind, bits in hazard_bitmaps(marks, check.rule.allow).items():
                 block.of(check.hazards.setdefault(kind, empty_bitmap(rows)))[:] = bits
-        count = np.count_nonzero(failed)
-        codes = check.columns[0].read(block)[failed] if count and collecting.get(check.name) else None
-        return int(np.count_nonzero(verdicts) - count), codes
+        return skipped, check.columns[0].read(block)[failing[:failed]] if failed and len(failing) else None
 
     def scan_block(block: Block) -> list[tuple[int, Array | None]]:
         found = [scan_one(check, block) for check in checks]

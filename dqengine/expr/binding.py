@@ -49,6 +49,10 @@ class Binding:
         parts = parallel.in_slices(lambda part: clock.to_micros(np.where(known[part], numbers[part], 0)), len(numbers))
         return Vector.of_numbers(np.concatenate(parts), known)
 
+    def prepare(self) -> None:
+        """Do what any use will need, so that columns can do it side by side."""
+        _ = self.type in ("INTEGER", "REAL") and self.vector
+
     @property
     def holds_day_numbers(self) -> bool:
         """Whether its numbers could be dates from 1927 on, as opposed to counts or YYYYMMDD keys."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from dqengine.expr import operations
 from dqengine.expr.binding import Binding
-from dqengine.expr.program import Bound, Node, operation
+from dqengine.expr.program import Bound, Node, logical, operation
 from dqengine.expr.syntax import Syntax
 from dqengine.expr.vector import Vector
 
@@ -24,11 +24,11 @@ class Term:
 
 
 def connect(operator: str, terms: Sequence[Node]) -> Node:
-    return operation(partial(operations.connective, operator == "OR"), *terms, carries=False).giving_numbers()
+    return logical(partial(operations.connective, operator == "OR"), *terms)
 
 
 def negate(node: Node) -> Node:
-    return operation(operations.negation, node).giving_numbers()
+    return logical(operations.negation, node)
 
 
 def keyed(node: Node, collation: str | None) -> Node:

@@ -7,6 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from dqengine import parallel
 from dqengine.errors import RulesetError
 from dqengine.expr import comparison, functions, operations, sqlite
 from dqengine.expr.binding import Binding
@@ -49,6 +50,7 @@ class Compiler:
         self.expression, self.scope, self.strict = expression, scope, strict
         self.nodes: dict[Syntax, Node] = {}
         self.notes: list[str] = []
+        parallel.each(lambda name: scope.bind(name).prepare(), expression.columns)
         self.root = self.scalar(expression.tree)
 
     def condition(self) -> Node:

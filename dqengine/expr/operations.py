@@ -220,7 +220,7 @@ def regexp(patterns: Vector, subjects: Vector) -> Vector:
 
 
 def is_true(a: Vector) -> Mask:
-    true = a.bits.astype(np.bool_) & a.known
+    true = (a.bits != 0) & a.known
     return true & ~((a.kinds == REAL) & (a.reals == 0)) if a.kinds.max(initial=0) == REAL else true
 
 

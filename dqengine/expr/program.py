@@ -25,6 +25,7 @@ class Node:
         self.volatile: bool = volatile or any(operand.volatile for operand in operands)
         self.columns: frozenset[Column] = frozenset().union(*(operand.columns for operand in operands))
         self.is_number = False  # whether it is sure to give a number or NULL
+        self.is_logical = False  # whether it needs only its operands' truth
         self.sql: list[str | Node] | None = None  # how SQLite computes it from other nodes, if SQLite does
 
     def giving_numbers(self, sure: bool = True) -> Self:
@@ -42,18 +43,24 @@ class Node:
 
     @once
     def constant(self) -> Vector:
-        return self._compute(Block(0, 1), by_value=True)
+        return self._compute(Block(0, 1), True, {}).widened()
 
     @once
     def by_value(self) -> Vector:
         (column,) = self.columns
-        return Vector.joined(parallel.each(lambda block: self._compute(block, True), Blocks(column.values.size)))
+        return Vector.joined(parallel.each(lambda block: self._compute(block, True, {}), Blocks(column.values.size)))
 
-    def evaluate(self, block: Block, by_value: bool = False, memo: dict["Node", Vector] | None = None) -> Vector:
+    def evaluate(self, block: Block) -> Vector:
+        return self.test(block).widened()
+
+    def test(self, block: Block) -> Vector:
+        """For a caller that needs only its truth."""
+        return self._value(block, False, {})
+
+    def _value(self, block: Block, by_value: bool, memo: dict["Node", Vector]) -> Vector:
         """For a block of rows or, with `by_value`, of the one column's values."""
         if self.is_constant:
             return self.constant.repeated(block.size)
-        memo = {} if memo is None else memo
         if self not in memo:
             memo[self] = (
                 self._gather(block) if self.is_by_value and not by_value else self._compute(block, by_value, memo)
@@ -65,10 +72,9 @@ class Node:
         hazards = None if known.hazards is None else column.gather(known.hazards, block)
         return Vector(column.gather(known.kinds, block), column.gather(known.bits, block), known.pool, hazards)
 
-    def _compute(self, block: Block, by_value: bool, memo: dict["Node", Vector] | None = None) -> Vector:
-        memo = {} if memo is None else memo
-        operands = [operand.evaluate(block, by_value, memo) for operand in self.operands]
-        result = self.apply(block.size, *operands)
+    def _compute(self, block: Block, by_value: bool, memo: dict["Node", Vector]) -> Vector:
+        operands = [operand._value(block, by_value, memo) for operand in self.operands]
+        result = self.apply(block.size, *(operands if self.is_logical else map(Vector.widened, operands)))
         for operand in operands if self.carries else ():
             result = result.marked(operand.hazards)
         return result
@@ -91,9 +97,16 @@ class Bound(Node):
     def by_value(self) -> Vector:
         return self.apply(0)
 
-    def _compute(self, block: Block, by_value: bool, memo: dict[Node, Vector] | None = None) -> Vector:
+    def _compute(self, block: Block, by_value: bool, memo: dict[Node, Vector]) -> Vector:
         return self.by_value.take(slice(block.start, block.stop)) if by_value else self._gather(block)
 
 
 def operation(function: Callable[..., Vector], *operands: Node, carries: bool = True) -> Node:
     return Node(lambda _, *vectors: function(*vectors), operands, carries)
+
+
+def logical(function: Callable[..., Vector], *operands: Node) -> Node:
+    """An operation on conditions. It decides for itself which of their hazards matter."""
+    node = operation(function, *operands, carries=False).giving_numbers()
+    node.is_logical = True
+    return node

@@ -100,7 +100,7 @@ def run(sql: str, inputs: Sequence[Vector], size: int, now: clock.Clock | None =
         firsts, spread = _distinct_rows(inputs)
         if spread is not None:
             inputs, size = [vector.take(firsts) for vector in inputs], len(firsts)
-    inputs = inputs or [Vector.of_truth(np.zeros(size, np.bool_))]
+    inputs = inputs or [Vector.of_truth(np.zeros(size, np.bool_)).widened()]
     lengths = [_lengths(vector) for vector in inputs]
     database = _database()
     with database.lock:

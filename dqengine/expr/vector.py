@@ -1,5 +1,6 @@
 """A run of SQLite values."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +20,7 @@ _BINARY = pa.large_binary()
 @dataclass(frozen=True)
 class Vector:
     kinds: Array  # storage classes
-    bits: Array  # an integer, a double's bits, or an index into the pool
+    bits: Array  # an integer, a double's bits, or an index into the pool; a truth value is one byte until widened
     pool: pa.LargeBinaryArray | None = None  # texts and blobs; None when there are none
     hazards: Array | None = None
 
@@ -34,7 +35,7 @@ class Vector:
     @classmethod
     def of_truth(cls, true: Mask, known: Mask | None = None) -> "Vector":
         return cls(
-            np.full(len(true), INTEGER, np.uint8) if known is None else known.view(np.uint8), true.astype(np.int64)
+            np.full(len(true), INTEGER, np.uint8) if known is None else known.view(np.uint8), true.view(np.uint8)
         )
 
     @classmethod
@@ -99,13 +100,16 @@ class Vector:
         """The bytes of pooled cells. They need not be UTF-8."""
         return pa.nulls(0, arrays.TEXT) if self.pool is None else self.pool.take(self.bits[where]).view(arrays.TEXT)
 
+    def widened(self) -> "Vector":
+        return self if self.bits.itemsize == 8 else replace(self, bits=self.bits.astype(np.int64))
+
     def take(self, rows: Array | slice) -> "Vector":
         hazards = None if self.hazards is None else self.hazards[rows]
         return Vector(self.kinds[rows], self.bits[rows], self.pool, hazards)
 
     def repeated(self, size: int) -> "Vector":
         hazards = None if self.hazards is None else np.full(size, self.hazards[0])
-        return Vector(np.full(size, self.kinds[0]), np.full(size, self.bits[0]), self.pool, hazards)
+        return Vector(*_filled(int(self.kinds[0]), int(self.bits[0]), size), self.pool, hazards)
 
     def marked(self, hazards: Array | None) -> "Vector":
         if hazards is None or hazards is self.hazards or not hazards.any():
@@ -135,6 +139,11 @@ class Vector:
                 stored = self.texts(cells).view(_BINARY)
                 boxed[cells] = (stored.cast(arrays.TEXT) if kind == TEXT and decode else stored).to_numpy(False)
         return boxed
+
+
+@functools.lru_cache(16)
+def _filled(kind: int, bits: int, size: int) -> tuple[Array, Array]:
+    return np.full(size, kind, np.uint8), np.full(size, bits, np.int64)
 
 
 def choose(first: Mask, a: Vector, b: Vector) -> Vector:

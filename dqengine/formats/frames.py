@@ -161,7 +161,7 @@ def _values(array: pa.Array, zone: str) -> Values:
         return Held(numbers, arrays.to_texts(pc.if_else(long, array, None)), long * np.uint8(LONG))
     if types.is_floating(kind):  # a float32's 0.1 means 0.1, which its shortest spelling recovers
         numbers = _floats(array if kind != pa.float32() else arrays.to_texts(array))
-        return Held(numbers, traits=np.full(len(array), DECIMALS, np.uint8))
+        return Held(numbers, traits=np.broadcast_to(np.uint8(DECIMALS), len(array)))
     if types.is_decimal(kind):
         texts = arrays.to_texts(array)
         numbers, shows, _ = parsing.parse_numbers(texts)

@@ -8,6 +8,7 @@ from typing import Literal
 
 import filelock
 
+from dqengine import parallel
 from dqengine.engine.checking import Checked
 from dqengine.engine.plan import Plan
 from dqengine.engine.result import Result
@@ -59,9 +60,10 @@ class Folder:
     def write_table(self, plan: Plan, checked: Checked) -> None:
         name, table, notes = checked.name, checked.flagged, checked.result.notes
         whole, *parts = self.table_files(name)
-        self._write(whole, name, table, checked)
-        for file, part in zip(parts, table.split(checked.quarantined) if parts else (), strict=True):
-            self._write(file, Path(file).stem, part, None)
+        jobs: list[tuple[str, Table, Checked | None]] = [(whole, table, checked)]
+        jobs += zip(parts, table.split(checked.quarantined) if parts else (), [None, None], strict=False)
+        # Each has stretches that keep only one core busy.
+        parallel.each(lambda job: self._write(job[0], Path(job[0]).stem, *job[1:]), jobs)
         if name in plan.certified and checked.result.status == "PASS" and not plan.portion:
             self._stage_copy(name, plan.certified[name], table)
         notes += [

@@ -70,7 +70,7 @@ class Values:
     @once
     def shown_traits(self) -> int:
         """The traits that any value has."""
-        return int(np.bitwise_or.reduce(self.traits))
+        return int(np.bitwise_or.reduce(self.traits if self.traits.strides[0] else self.traits[:1]))
 
     def shows(self, trait: int) -> Mask:
         return (self.traits & trait) != 0

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import prefetch, put_word, trailing_zeros, word
+from dqkernels.intrinsics import prefetch, put_word, shift_right, trailing_zeros, word, wrapping_multiply
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutInt32s, OutInts, kernel
 from dqkernels.spans import copy, head
 
 MAX_WIDTH = 56  # what one word holds at any bit offset
+_ONES = 0x0101010101010101
 _AHEAD = 48  # how far prefetching runs ahead
 
 
@@ -83,3 +84,28 @@ def gather_words(by_value: Ints, codes: Ints, out: OutInts) -> None:
     for i in range(len(codes)):
         prefetch(by_value, codes[min(i + _AHEAD, len(codes) - 1)])
         out[i] = by_value[np.uint64(codes[i])]
+
+
+@kernel
+def settle(verdicts: Bytes, bitmap: OutBytes, failing: OutInts) -> tuple[int, int]:
+    """Count the verdicts that are 1 and 2. The 1s become a bitmap and, as far as there is room, a list of rows."""
+    failed = skipped = 0
+    for at in range(len(bitmap)):
+        eight = word(verdicts, 8 * at)
+        marks = eight & _ONES
+        bitmap[at] = shift_right(wrapping_multiply(marks, 0x0102040810204080), 56)
+        skipped += shift_right(wrapping_multiply(eight >> 1 & _ONES, _ONES), 56)
+        while marks:
+            if failed < len(failing):
+                failing[failed] = 8 * at + (trailing_zeros(marks) >> 3)
+            failed += 1
+            marks &= marks - 1
+    return failed, skipped
+
+
+@kernel
+def number_kept(kept: Bytes, first: int, numbers: OutInt32s) -> None:
+    """Number the marked items from `first`, and give the others 0."""
+    for i in range(len(kept)):
+        numbers[i] = first * kept[i]
+        first += kept[i]

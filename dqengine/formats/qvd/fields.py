@@ -14,7 +14,7 @@ from dqengine.table import arrays, clock, display
 from dqengine.table.arrays import Array
 from dqengine.table.column import Column
 from dqengine.table.values import Values
-from dqkernels import symbols
+from dqkernels import records, symbols
 
 _NULL_BIAS = -2
 _TAGS = ("$numeric", "$integer", "$timestamp", "$date", "$ascii", "$text")
@@ -50,8 +50,7 @@ def plan(column: Column) -> Planned:
 
 def _numbered(kept: Array, bias: int) -> Array:
     """What a record holds for each value that is kept as a symbol. The rest, NULL among them, get 0."""
-    indices = np.zeros(len(kept), np.int32)
-    indices[kept] = np.arange(-bias, np.count_nonzero(kept) - bias, dtype=np.int32)
+    records.number_kept(kept.view(np.uint8), -bias, indices := np.empty(len(kept), np.int32))
     return indices
 
 

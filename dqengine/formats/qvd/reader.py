@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dqengine import trace
+from dqengine import parallel, trace
 from dqengine.formats.files import InputFile
 from dqengine.formats.qvd import header as headers
 from dqengine.formats.qvd.header import Field, damaged
@@ -23,6 +23,7 @@ from dqengine.table.values import Values
 from dqkernels import records, symbols
 
 _CHUNK = 1 << 18
+_RUN = 1 << 16
 
 
 class QvdFile:
@@ -44,8 +45,8 @@ class QvdFile:
         """Each run of nearby rows is read at once."""
         size = self.header.record_size
         chosen = np.empty(len(rows) * size, np.uint8)
-        cuts = [0, *(np.flatnonzero(np.diff(rows >> 14)) + 1).tolist(), len(rows)]
-        for start, stop in itertools.pairwise(cuts if len(rows) else ()):
+        cuts = dict.fromkeys(np.searchsorted(rows, np.arange(0, self.header.rows + _RUN, _RUN)).tolist())
+        for start, stop in itertools.pairwise(cuts):
             run = self.records(Block(int(rows[start]), int(rows[stop - 1]) + 1))
             records.choose(run, size, rows[start:stop] - rows[start], chosen[start * size : stop * size])
         return chosen
@@ -120,11 +121,14 @@ class Symbols(Values):
 
     def raw_subset(self, keep: Mask) -> list[Array]:
         """The bytes of the symbols that `keep` marks."""
-        chunks = []
-        for (first, start), (last, stop) in itertools.pairwise(self._decoded.marks):
+
+        def subset(marks: tuple[tuple[int, int], ...]) -> Array:
+            (first, start), (last, stop) = marks
             data = self.qvd.read(self.field.offset + start, stop - start)
-            chunks.append(data[: symbols.keep_only(data, keep[first:last].view(np.uint8))].copy())
-        return chunks
+            return data[: symbols.keep_only(data, keep[first:last].view(np.uint8))].copy()
+
+        marks = self._decoded.marks
+        return parallel.each(subset, itertools.pairwise([*marks[:-1:16], marks[-1]]))
 
     @once
     def is_qlik_shaped(self) -> bool:
