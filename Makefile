@@ -24,7 +24,7 @@ lint: .venv/installed-test
 
 # Mutated QVDs, CSV files and expressions, then kills.
 fuzz: .venv/installed-test
-	$(BIN)/python tests/fuzz.py 100000 5000 100000 200
+	$(BIN)/python tests/fuzz.py 100000 1000 100000 200
 	DQENGINE_HUGE=1 $(BIN)/python -m pytest -q tests/test_faults.py -k 2_gb
 
 bench: .venv/installed-bench

@@ -30,12 +30,20 @@ def race(benchmark):
     """Runs us, then each peer, checks that the answers agree, and records the cell. Nothing asserts a speed."""
 
     def run(group, name, ours, peers, *, target=None, most_bytes=None, copy=None, agree=None):
-        runs = []
-        benchmark.pedantic(lambda: runs.append(ours()), rounds=measuring.ROUNDS)
-        us, theirs = min(runs, key=lambda run: run.seconds), {peer: measuring.best(job) for peer, job in peers.items()}
+        runs, theirs = [], {peer: [] for peer in peers}
+
+        def peers_turn():
+            """The sides take turns, so that a slow minute of the machine's falls on both."""
+            for peer, done in theirs.items():
+                if not done or done[0].seconds < measuring.SLOW:
+                    done.append(peers[peer]())
+
+        benchmark.pedantic(lambda: runs.append(ours()), setup=peers_turn, rounds=measuring.ROUNDS)
+        us, theirs = measuring.fastest(runs), {peer: measuring.fastest(done) for peer, done in theirs.items()}
         for peer, them in theirs.items():
             assert (agree or (lambda a, b: a == b))(us.output, them.output), peer
-        cell = publishing.Cell(group, name, us, theirs, target, most_bytes, copy and measuring.best(copy).seconds)
+        copying = copy and min(copy().seconds, copy().seconds)
+        cell = publishing.Cell(group, name, us, theirs, target, most_bytes, copying)
         for kept in (us, *theirs.values()):
             kept.output = None
         benchmark.extra_info.update({peer: run.seconds for peer, run in theirs.items()})

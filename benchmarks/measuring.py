@@ -7,7 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-ROUNDS, SLOW = 3, 4.0  # a peer that takes more seconds than this runs once
+ROUNDS, SLOW = 3, 10.0  # a peer that takes more seconds than this runs once
 
 
 @dataclass
@@ -44,8 +44,5 @@ def call(function):
     return Run(time.perf_counter() - start, None, output)
 
 
-def best(attempt, rounds=ROUNDS):
-    runs = [attempt()]
-    while len(runs) < rounds and runs[0].seconds < SLOW:
-        runs.append(attempt())
+def fastest(runs):
     return min(runs, key=lambda run: run.seconds)

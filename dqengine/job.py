@@ -120,6 +120,7 @@ class Job:
             run.run(plan, result, functools.partial(folder.write_table, plan), folder.history.past)
         else:
             run.run(plan, result, None, lambda *_: [])
+            result.notes += [f"only a run with outputs replaces {name}'s certified copy" for name in plan.certified]
         if self.ruleset.audit.gate:
             _audit_gate(plan, result)
         result.seconds, result.peak_bytes = round(time.perf_counter() - started, 3), trace.peak_bytes()

@@ -15,4 +15,4 @@ def track(steps: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     from tqdm import tqdm
 
     layout = "{desc} {percentage:3.0f}% {bar} {remaining}" if total else "{desc} {elapsed}"
-    return iter(tqdm(steps, label, total, leave=False, delay=0.5, bar_format=layout))
+    return iter(tqdm(steps, "".join(filter(str.isprintable, label)), total, leave=False, delay=0.5, bar_format=layout))

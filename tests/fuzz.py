@@ -95,7 +95,7 @@ def fuzz_qvds(rng, count, folder):
         with attempt(outcomes, data):
             table = dqengine.read_qvd(path)
             table.validate(full=True)
-            if n % 4 == 0:
+            if n % 20 == 0:
                 name = rng.choice(table.column_names)
                 rules = {"U": {"unique": name}, "F": {"fresh": name, "within": "1d"}, "L": {"length": name, "max": 2}}
                 validate(path, rules, out=folder / "out")

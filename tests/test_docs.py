@@ -5,10 +5,10 @@ import shlex
 import shutil
 
 import pytest
-from support import ROOT
 
 import dqengine
 from dqengine import demo
+from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -39,7 +39,8 @@ def test_the_expressions_in_tables():
     assert len(rows) == 9
     for hazard, expression, value in rows:
         found = dqengine.evaluate(expression)
-        assert (repr(found.to_pylist()[0]).replace("None", "NULL"), list(found.hazards)) == (value, [hazard] * bool(hazard))
+        assert repr(found.to_pylist()[0]).replace("None", "NULL") == value
+        assert list(found.hazards) == [hazard] * bool(hazard)
 
 
 def test_the_loan_example():

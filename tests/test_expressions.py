@@ -1,5 +1,6 @@
 import datetime as dt
 import hashlib
+import random
 
 import pyarrow as pa
 import pytest
@@ -69,6 +70,17 @@ def test_a_number_compared_with_a_date_is_a_day_number(source):
     table = source(day=[D(2026, 1, 1)] * 2, serial=[46022, 46024])
     for expression in ("serial > day", "serial > '2026-01-01'", "day < serial - 0"):
         assert evaluate(expression, table).to_pylist() == [0, 1]
+
+
+def test_date_columns_agree_with_their_text(source):
+    rng = random.Random(1)
+    steps = [86_400_000_000, 1_000_000, 1000, 137]
+    moments = [T(1950, 1, 1) + dt.timedelta(microseconds=rng.randrange(4 * 10**15) // s * s) for s in steps * 50]
+    for dirt in ([], ["N/A"]):
+        table = source(a=[*moments, None, *dirt], b=[moments[0], *moments, *dirt])
+        for expression in ("julianday({a}) - julianday({b})", "{a} < {b}", "{a} IS {b}"):
+            direct, spelled = (expression.format(a=f"a{more}", b=f"b{more}") for more in ("", " || ''"))
+            assert evaluate(direct, table).to_pylist() == evaluate(spelled, table).to_pylist()
 
 
 def test_names():

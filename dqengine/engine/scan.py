@@ -104,7 +104,8 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: It
             tally.add(block)
         return found
 
-    blocks = Blocks(rows)
+    read = {column for check in checks for column in check.columns}
+    blocks = Blocks(rows, 8 * len(read) + len(plan.tables[table].names) + 1)
     scanned = parallel.ordered(scan_block, blocks)
     for found in progress.track(scanned, f"Checking {table}", len(blocks)):
         for check, (skipped, codes) in zip(checks, found, strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from dqengine import parallel
-from dqengine.expr import operations
+from dqengine.expr import operations, sqlite
 from dqengine.expr.vector import Vector
 from dqengine.parallel import once
 from dqengine.table import arrays, clock
@@ -63,6 +63,19 @@ class Binding:
         values = self.values
         if self.type == "TEXT":
             return Vector.of_texts(values.spellings)
+        return self._bind(values)
+
+    def julian_days(self, now: clock.Clock) -> Vector:
+        """julianday() of a date column. Whole milliseconds need no detour through text; SQLite takes the rest."""
+        values = self.values
+        dates = clock.is_day(values.numbers)
+        millis, rest = np.divmod(clock.to_micros(np.where(dates, values.numbers, 0)), 1000)
+        days = Vector.of_numbers((millis + sqlite.UNIX_JULIAN_MILLIS) / 86_400_000, easy := dates & (rest == 0))
+        if not len(others := np.flatnonzero(hard := ~easy & ~values.missing)):
+            return days
+        return days.put(hard, sqlite.run("julianday(column1)", [self._bind(values.take(others))], len(others), now))
+
+    def _bind(self, values: Values) -> Vector:
         numbers = Vector.of_numbers(values.numbers, values.has_number)
         if self.type == "DATE":
             numbers = operations.days_to_iso(numbers)

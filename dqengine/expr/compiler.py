@@ -233,6 +233,8 @@ class Compiler:
                 return operation(operations.rounded, *[*nodes, Constant(Vector.of_objects([0]))][:2]).giving_numbers()
             case "min" | "max" | "nullif":
                 return self._ordering_call(name, nodes, _first_collation(given)).giving_numbers(all_numbers)
+            case "julianday" if len(terms) == 1 and terms[0].is_date and (date := terms[0].binding):
+                return Bound(date.column, partial(date.julian_days, self.scope.clock)).giving_numbers()
             case "regexp":
                 return self._regexp(part, nodes)
             case "mod":

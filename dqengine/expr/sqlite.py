@@ -24,7 +24,7 @@ from dqkernels.sqlite import TEXT
 MAX_GROWTH = 1 << 20  # a result may be this many bytes longer than four times its inputs
 MAX_BLOCK_GROWTH = 1 << 28
 _BATCH = 256
-_UNIX_JULIAN_MILLIS = 210_866_760_000_000
+UNIX_JULIAN_MILLIS = 210_866_760_000_000
 _NOT_COMPUTATIONS = {"load_extension", "sqlite_log", "changes", "total_changes", "last_insert_rowid", "match"}
 
 
@@ -106,7 +106,7 @@ def run(sql: str, inputs: Sequence[Vector], size: int, now: clock.Clock | None =
     with database.lock:
         if now:
             database.clock.millis = (
-                int(clock.to_micros(np.array(clock.day_number(now.now)))) // 1000 + _UNIX_JULIAN_MILLIS
+                int(clock.to_micros(np.array(clock.day_number(now.now)))) // 1000 + UNIX_JULIAN_MILLIS
             )
         longest = sum(int(length.max(initial=0)) for length in lengths) + len(sql)
         database.connection.limit(apsw.SQLITE_LIMIT_LENGTH, min(MAX_GROWTH + 4 * longest, 10**9))

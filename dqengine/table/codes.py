@@ -13,6 +13,7 @@ from dqengine.table.arrays import Array
 T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 16  # a multiple of 8, so that blocks of a bitmap are whole bytes
+_BLOCK_BYTES = 32 << 20
 
 # Once glibc has seen a buffer of this size freed, it reuses smaller ones, such as a block's, instead of handing each
 # back to the system and faulting it in again. The buffer is never touched, so this costs nothing anywhere.
@@ -45,8 +46,9 @@ class Block:
 class Blocks:
     """The blocks of a table. Each is made afresh, so that what it remembers is soon freed."""
 
-    def __init__(self, rows: int, step: int | None = None) -> None:
-        self.rows, self.step = rows, step or BLOCK_ROWS
+    def __init__(self, rows: int, row_bytes: int = 1) -> None:
+        """Wide rows make shorter blocks, so that a thread's share of memory stays the same."""
+        self.rows, self.step = rows, min(BLOCK_ROWS, max(_BLOCK_BYTES // row_bytes & ~7, 8))
 
     def __len__(self) -> int:
         return -(-self.rows // self.step)

@@ -177,7 +177,7 @@ def count_rows(columns: Iterable[Column]) -> None:
         elif column.known_counts is None:
             tallies.append(Tally(column))
     if tallies:
-        for _ in parallel.ordered(add, Blocks(tallies[0].column.rows), ahead=8):
+        for _ in parallel.ordered(add, Blocks(tallies[0].column.rows, 2 * len(tallies)), ahead=8):
             pass
     for tally in tallies:
         tally.column.known_counts = tally.counts

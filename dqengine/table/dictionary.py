@@ -39,7 +39,9 @@ class Dictionary:
             self.slots = larger
         self.offsets = arrays.grown(self.offsets, self.count + 1, self.count + len(views) + 1, self.growth)
         if used + len(data) + 16 > len(self.heap):
-            most = spans.INLINE * len(views) - int(np.minimum(views[:, 1], 0).sum())
+            most = len(data)
+            if most > 256 * len(views):  # in a wide file, that much room for every column would add up
+                most = spans.INLINE * len(views) - int(np.minimum(views[:, 1], 0).sum())
             self.heap = arrays.grown(self.heap, used, used + most + 16, self.growth)
         codes = np.empty(len(views), np.int64)
         self.count = hashing.intern(data, views.ravel(), self.slots, self.offsets, self.heap, self.count, codes)
@@ -50,6 +52,11 @@ class Dictionary:
         views = np.empty((len(starts), 2), np.int64)
         spans.to_views(data, starts, ends, views.ravel())
         return self.add(data, views)
+
+    @property
+    def cost(self) -> int:
+        """Lookups slow down with the bytes that they range over."""
+        return 0 if self.appending else int(self.offsets[self.count])
 
     @property
     def growth(self) -> int:

@@ -19,7 +19,8 @@ def _mix(value: int) -> int:
 
 @helper
 def _place(key: int, tag: int) -> int:
-    return shift_right(_mix(key ^ (tag << 29)), 32)
+    key += tag << 29
+    return shift_right(wrapping_multiply(key ^ shift_right(key, 30), 0x2545F4914F6CDD1D), 32)
 
 
 @helper
@@ -42,9 +43,20 @@ def intern(
     """
     size, mask = len(codes), len(slots) // 2 - 1
     # In a large dictionary each step of a lookup is a cache miss, so each runs a stage ahead of the next.
-    lead = 3 * _AHEAD if mask > 1 << 14 else 0
+    lead = 3 * _AHEAD if count > 1 << 15 else 0
+    small = mask > 0 and not lead
+    if small:  # nearly every short text is in its first slot, which a loop without branches finds
+        for i in range(size):
+            prefetch(views, 2 * i + 128)
+            key, tag = views[2 * i], views[2 * i + 1]
+            home = np.uint64(2 * (_place(key, tag) & mask))
+            slot = slots[home + np.uint64(1)]
+            codes[i] = (slot & _LOW) * ((slots[home] == key) & (slot >> 32 == tag)) - 1
     for ahead in range(size + lead):
+        if small and codes[ahead] >= 0:
+            continue
         if ahead < size and mask > 0:
+            prefetch(views, 2 * ahead + 128)
             key, tag = views[2 * ahead], views[2 * ahead + 1]
             if tag < 0:
                 if ahead + _AHEAD < size:

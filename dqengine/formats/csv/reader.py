@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -90,6 +91,7 @@ class _File:
 class _Encoder:
     dictionary: Dictionary = field(default_factory=Dictionary)
     parts: list[Codes] = field(default_factory=list)
+    slab: Array = field(default_factory=lambda: arrays.NO_BYTES)
 
     def add(self, rows: Rows, position: int) -> None:
         before = self.dictionary.count
@@ -97,7 +99,16 @@ class _Encoder:
         if self.dictionary.appending:
             self.parts.append(Plain(len(rows), before))
         else:
-            self.parts.append(Listed(codes.astype(np.min_scalar_type(self.dictionary.count))))
+            kept = self._room(len(codes), np.min_scalar_type(self.dictionary.count))
+            kept[:] = codes
+            self.parts.append(Listed(kept))
+
+    def _room(self, count: int, kind: np.dtype[Any]) -> Array:
+        """Codes are cut from slabs that grow with the file, since large arrays get pages that fault far less."""
+        if self.slab.dtype != kind or len(self.slab) < count:
+            self.slab = np.empty(max(count, min(4 * self.dictionary.seen, (16 << 20) // kind.itemsize)), kind)
+        room, self.slab = self.slab[:count], self.slab[count:]
+        return room
 
     def column(self, name: str, nulls: Sequence[str]) -> Column:
         texts = self.dictionary.texts()
@@ -117,13 +128,14 @@ class _Loader:
     def load(self, file: _File, match: dict[str, str], pool: ThreadPoolExecutor) -> int:
         positions, before = {name: i for i, name in enumerate(file.all_names)}, self.count
         work = [(encoder, positions.get(match.get(name, name))) for name, encoder in self.encoders.items()]
-        shares = [work[i :: 2 * parallel.threads()] for i in range(2 * parallel.threads())]
         pending: list[Future[None]] = []
         for rows in file.batches():
             if self.limit is not None:
                 rows = rows.where(slice(self.limit - self.count))
             _wait(pending)
-            pending = [pool.submit(_encode, rows, share) for share in shares if share]
+            # Each thread takes the next column, the dearest first, so that they finish together.
+            queue = iter(sorted(work, key=lambda job: -job[0].dictionary.cost))
+            pending = [pool.submit(_encode, rows, queue) for _ in range(parallel.threads())]
             if len(odd := file.malformed(rows)):
                 lines, starts, ends = (rows.facts[fact, odd] for fact in (LINE, REST_START, REST_END))
                 self._malformed.append((self.count + odd, lines, self._extras.add_spans(rows.data, starts, ends)))
@@ -182,8 +194,8 @@ class CsvSource(Source):
         ]
 
 
-def _encode(rows: Rows, share: list[tuple[_Encoder, int | None]]) -> None:
-    for encoder, position in share:
+def _encode(rows: Rows, queue: Iterator[tuple[_Encoder, int | None]]) -> None:
+    for encoder, position in queue:
         if position is None:  # an unnamed column that only other files have
             encoder.add(Rows.blank(len(rows)), 0)
         else:

@@ -54,7 +54,7 @@ def _write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
                 records.pack(codes.read(block), indices, built, size, plan.field.bit)
         return built.data
 
-    blocks = Blocks(table.rows)
+    blocks = Blocks(table.rows, 2 * size)
     out.writelines(progress.track(parallel.ordered(build, blocks), f"Writing {name}", len(blocks)))
     return {plan.field.name: plan.respelled for plan in plans if plan.respelled}
 
