@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pytest
 
@@ -33,6 +34,14 @@ def test_fuzzing_with_bounds_checks():
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert done.stdout.count("'read'") == done.stdout.count("'refused'") == 3
+
+
+def test_a_source_is_closed_after_an_error(tmp_path):
+    path = file_with(tmp_path, "t.csv", 'x,y\n1,2\n1,"a\n2,"b"\n3,4\n')
+    with pytest.raises(FileError) as raised:
+        validate(path, RULES)
+    assert raised.value.path == path
+    assert str(path) not in [file.path for file in psutil.Process().open_files()]
 
 
 def test_kills(tmp_path):

@@ -1,5 +1,6 @@
 """Reads delimited text into dictionary-encoded columns, tokenising one batch while the last is encoded."""
 
+import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -47,11 +48,16 @@ class _File:
         self.title_rows = self.empty_rows = self.filled = 0
         self.last_row: list[str] = []  # its first cells
 
-    def batches(self) -> Iterator[Rows]:
-        """The data rows."""
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Iterator[Rows]]:
+        """The data rows. The file is closed however the reading ends, since on Windows an open one is locked."""
+        with contextlib.closing(self.text.chunks()) as chunks:
+            yield self._batches(chunks)
+
+    def _batches(self, chunks: Iterator[bytes]) -> Iterator[Rows]:
         layout, file = self.layout, self.text.file
         self.title_rows = self.empty_rows = waiting = 0
-        chunks = progress.track(self.text.chunks(), f"Reading {file.path.name}", file.size // CHUNK + 1)
+        chunks = progress.track(chunks, f"Reading {file.path.name}", file.size // CHUNK + 1)
         for rows in split(chunks, file, layout.delimiter, len(layout.headings), not self.options.verbatim):
             if rows.facts[LINE, 0] <= layout.header_line:
                 above = rows.facts[FILLED, rows.facts[LINE] < layout.header_line]
@@ -125,11 +131,11 @@ class _Loader:
         self._extras = Dictionary(exact=True)
         self._malformed: list[tuple[Array, Array, Array]] = []
 
-    def load(self, file: _File, match: dict[str, str], pool: ThreadPoolExecutor) -> int:
+    def load(self, file: _File, batches: Iterator[Rows], match: dict[str, str], pool: ThreadPoolExecutor) -> int:
         positions, before = {name: i for i, name in enumerate(file.all_names)}, self.count
         work = [(encoder, positions.get(match.get(name, name))) for name, encoder in self.encoders.items()]
         pending: list[Future[None]] = []
-        for rows in file.batches():
+        for rows in batches:
             if self.limit is not None:
                 rows = rows.where(slice(self.limit - self.count))
             _wait(pending)
@@ -169,8 +175,8 @@ class CsvSource(Source):
         with ThreadPoolExecutor(parallel.threads()) as pool:
             for file, match in zip(self._files, self._matches, strict=True):
                 if loader.count != limit:
-                    with trace.step("file", path=file.text.file.path) as outcome:
-                        outcome["rows"] = loader.load(file, match, pool)
+                    with trace.step("file", path=file.text.file.path) as outcome, file.opened() as batches:
+                        outcome["rows"] = loader.load(file, batches, match, pool)
         held = {name for file in self._files for name in file.all_names[: file.filled]}.union(self.names)
         columns = {name: encoder.column(name, self.options.nulls) for name, encoder in encoders.items() if name in held}
         return Table(loader.count, columns, notes=self._notes(), malformed=loader.malformed())
