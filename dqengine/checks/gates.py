@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from dqengine.checks.numeric import Bounds, is_number
 from dqengine.checks.options import Duration, Margin, Names, Options, Share, Text
 from dqengine.checks.rule import Context, Read
-from dqengine.checks.timeliness import is_stale
+from dqengine.checks.timeliness import in_words, is_stale
 from dqengine.errors import counted
 from dqengine.formats.files import InputFile
 from dqengine.table import clock, display, keys
@@ -115,7 +115,7 @@ class Newest(Gate):
         return Finding(holds, f"the newest is {_spelled(newest, True, hidden)}", None if hidden else newest)
 
     def requirement(self) -> str:
-        return f"the newest {self.newest} is no older than {_span(self.within)}"
+        return f"the newest {self.newest} is no older than {in_words(self.within)}"
 
 
 class FileAge(Gate):
@@ -128,11 +128,11 @@ class FileAge(Gate):
         if not context.files:
             return Finding(None, "the source is not a file")
         age = context.clock.now.timestamp() - max(file.modified for file in context.files)
-        span = _span(dt.timedelta(seconds=round(max(age, 0))))
+        span = in_words(dt.timedelta(seconds=round(max(age, 0))))
         return Finding(age <= self.file_age.total_seconds(), f"it was written {span} ago", age)
 
     def requirement(self) -> str:
-        return f"the newest file is no older than {_span(self.file_age)}"
+        return f"the newest file is no older than {in_words(self.file_age)}"
 
 
 class _Figure(NamedTuple):
@@ -263,7 +263,3 @@ def _spelled(value: float | None, as_date: bool, hidden: bool) -> str:
     if value is not None and as_date and clock.is_day(np.array(value)):
         return display.iso(np.array([value]))[0].as_py()
     return "nothing" if value is None else f"{value:,.15g}"
-
-
-def _span(span: dt.timedelta) -> str:
-    return str(span).removesuffix(", 0:00:00")

@@ -17,6 +17,10 @@ from dqengine.table.reading import Need
 from dqengine.table.values import DATE, TIME
 
 
+def in_words(span: dt.timedelta) -> str:
+    return str(span).removesuffix(", 0:00:00")
+
+
 def is_stale(column: Column, within: dt.timedelta, now: Clock) -> Mask:
     """Dates age by calendar days, and timestamps by elapsed time."""
     values = column.measured
@@ -46,7 +50,7 @@ class Fresh(ValueRule):
         return is_stale(column, self.within, now)
 
     def requirement(self) -> str:
-        return f"{self.fresh} is no older than {str(self.within).removesuffix(', 0:00:00')}"
+        return f"{self.fresh} is no older than {in_words(self.within)}"
 
 
 class NotFuture(ValueRule):

@@ -10,7 +10,7 @@ from dqengine.engine.checking import Checked
 from dqengine.engine.context import Tables
 from dqengine.engine.plan import Plan
 from dqengine.engine.result import LayerResult, Result, TableResult, overall_score, worst
-from dqengine.errors import TABLE_MISSING, DQError, FileError, counted
+from dqengine.errors import TABLE_MISSING, DQError, FileError
 from dqengine.ruleset.model import Layer
 
 Writer = Callable[[Checked], None]
@@ -125,9 +125,7 @@ class _Runner:
         for name, loaded in self.tables.loaded.items():
             notes = [] if loaded.plan.spec.is_checked else list(loaded.table.notes)
             if (odd := loaded.table.malformed) and not loaded.plan.spec.is_checked:
-                notes.append(
-                    f"{counted(len(odd.rows), 'row')} with too few or too many cells, first on line {odd.lines[0]}"
-                )
+                notes.append(odd.note())
             self.result.notes += [
                 note for note in (f"{name}: {note}" for note in notes) if note not in self.result.notes
             ]

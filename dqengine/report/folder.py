@@ -32,7 +32,7 @@ class Folder:
         self.history = history.History(path)
         self._batch = files.Batch()
         self._statements: dict[str, str] = {}
-        self._copies: dict[str, Path] = {}
+        self._copies: set[str] = set()
 
     def table_files(self, table: str) -> list[str]:
         return [f"{table}{part}.{self.format}" for part in ["", *(["_clean", "_quarantine"] if self.split else [])]]
@@ -63,7 +63,7 @@ class Folder:
         jobs: list[tuple[str, Table, Checked | None]] = [(whole, table, checked)]
         jobs += zip(parts, table.split(checked.quarantined) if parts else (), [None, None], strict=False)
         # Each has stretches that keep only one core busy.
-        parallel.each(lambda job: self._write(job[0], Path(job[0]).stem, *job[1:]), jobs)
+        parallel.each(lambda job: self._write(*job), jobs)
         if name in plan.certified and checked.result.status == "PASS" and not plan.portion:
             self._stage_copy(name, plan.certified[name], table)
         notes += [
@@ -74,8 +74,8 @@ class Folder:
         own = {field for field in table.columns if field.startswith(("DQ_", prefix or "DQ_"))} | checked.flags
         self._statements[name] = scripts.load_statement(name, whole, list(table.columns), own)
 
-    def _write(self, file: str, name: str, table: Table, checked: Checked | None) -> None:
-        result = checked.result if checked else None
+    def _write(self, file: str, table: Table, checked: Checked | None) -> None:
+        name, result = Path(file).stem, checked.result if checked else None
         with self._batch.create(self.path / file) as out:
             if file.endswith(".parquet"):
                 export.write_parquet(table, name, out)
@@ -93,7 +93,7 @@ class Folder:
             path.parent.mkdir(parents=True, exist_ok=True)
             for leftover in files.leftovers(path):
                 leftover.unlink()
-        self._copies[name] = path
+        self._copies.add(name)
         with self._batch.create(path) as out:
             if self.format != "qvd":
                 qvd_writer.write(table, name, out)
@@ -119,7 +119,7 @@ class Folder:
         if not result.partial:
             tables[history.NAME] = self.history.extended(result)
         for file, table in tables.items():
-            self._write(file, Path(file).stem, table, None)
+            self._write(file, table, None)
         written = [name for name in result.tables if name in self._statements]
         statements = [scripts.load_statement(Path(file).stem, file, list(t.columns), ()) for file, t in tables.items()]
         with self._batch.create(self.path / LOAD) as out:

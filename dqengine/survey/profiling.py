@@ -57,9 +57,7 @@ def read_counted(source: Source, zone: str) -> Table:
     table = source.read(source.names, Reading(zone))
     count_rows(table.columns.values())
     if odd := table.malformed:
-        table.notes.append(
-            f"{counted(len(odd.rows), 'row')} with too few or too many cells, first on line {odd.lines[0]}"
-        )
+        table.notes.append(odd.note())
     return table
 
 

@@ -30,6 +30,12 @@ def buffers(texts: Texts) -> tuple[Array, Array]:
     )
 
 
+def first_bytes(texts: Texts) -> Array:
+    """Each text's first byte. That of an empty or null one is arbitrary."""
+    offsets, heap = buffers(texts)
+    return heap.take(offsets[:-1], mode="clip") if len(heap) else np.zeros(len(texts), np.uint8)
+
+
 def from_buffers(offsets: Array, heap: Array, valid: Mask | None = None) -> Texts:
     bitmap = None if valid is None else pa.py_buffer(pack(valid))
     return pa.Array.from_buffers(TEXT, len(offsets) - 1, [bitmap, pa.py_buffer(offsets), pa.py_buffer(heap)])

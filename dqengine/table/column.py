@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dqengine import parallel
-from dqengine.errors import unknown
+from dqengine.errors import counted, unknown
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Bits, Block, Blocks, Chained, Codes, Plain, Selected
@@ -190,6 +190,9 @@ class Malformed:
     rows: Array
     lines: Array
     extra_cells: arrays.Texts
+
+    def note(self) -> str:
+        return f"{counted(len(self.rows), 'row')} with too few or too many cells, first on line {self.lines[0]}"
 
 
 @dataclass(eq=False)

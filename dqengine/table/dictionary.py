@@ -14,11 +14,10 @@ _TRIALS = [(1 << 17, 0.98), (1 << 21, 0.8)]  # a dictionary of this many texts d
 class Dictionary:
     """Texts in order of first appearance.
 
-    Unless it must be `exact`, it stops looking for repeats once nearly every text has proved new.
+    It stops looking for repeats once nearly every text has proved new.
     """
 
-    def __init__(self, exact: bool = False) -> None:
-        self.exact = exact
+    def __init__(self) -> None:
         self.count = self.seen = 0
         self.slots = np.zeros(4, np.int64)
         self.offsets = np.zeros(1, np.int64)
@@ -31,7 +30,7 @@ class Dictionary:
     def add(self, data: Array, views: Array) -> Array:
         """The codes of views of `data`, given as [view, 2]."""
         used, wanted = int(self.offsets[self.count]), 3 * self.count // 2 + len(views)
-        if not self.exact and any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS):
+        if any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS):
             self.slots = arrays.NO_INTS
         elif not self.appending and len(self.slots) // 2 <= wanted:
             larger = np.zeros(2 << wanted.bit_length(), np.int64)

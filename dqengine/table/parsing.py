@@ -118,9 +118,7 @@ def compile_format(fmt: str) -> Pattern:
 
 def could_be_dates(texts: Texts) -> Mask:
     """A quick test that spares names and codes every pattern: a date begins with a digit or a month's name."""
-    offsets, heap = arrays.buffers(texts)
-    first = heap.take(offsets[:-1], mode="clip") if len(heap) else np.zeros(len(texts), np.uint8)
-    return np.isin(first, list(b" 0123456789JFMASONDjfmasond"))
+    return np.isin(arrays.first_bytes(texts), list(b" 0123456789JFMASONDjfmasond"))
 
 
 def parse_dates(texts: Texts, patterns: list[Pattern], zone: str = "UTC") -> Parsed:

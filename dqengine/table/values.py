@@ -88,8 +88,7 @@ class Values:
         """NULL, or empty after trimming."""
         missing, words = self.null, self.text_only
         if words.any():
-            offsets, heap = arrays.buffers(self.texts)
-            starts = heap.take(offsets[:-1], mode="clip") if len(heap) else np.zeros(self.size, np.uint8)
+            offsets, starts = arrays.buffers(self.texts)[0], arrays.first_bytes(self.texts)
             suspects = np.flatnonzero(words & ((starts <= 32) | (starts > 127) | (offsets[1:] == offsets[:-1])))
             texts = self.texts.take(suspects)
             missing[suspects] = arrays.to_mask(pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts)))

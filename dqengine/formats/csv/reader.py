@@ -128,7 +128,7 @@ class _Encoder:
 class _Loader:
     def __init__(self, encoders: dict[str, _Encoder], limit: int | None) -> None:
         self.encoders, self.limit, self.count = encoders, limit, 0
-        self._extras = Dictionary(exact=True)
+        self._extras = Dictionary()
         self._malformed: list[tuple[Array, Array, Array]] = []
 
     def load(self, file: _File, batches: Iterator[Rows], match: dict[str, str], pool: ThreadPoolExecutor) -> int:
