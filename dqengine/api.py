@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
-from dqengine import parallel
+from dqengine import memory, parallel
 from dqengine.checks import options
 from dqengine.engine.plan import Portion
 from dqengine.engine.result import Result
@@ -42,6 +42,8 @@ def validate(
     junit: PathLike | None = None,
     fail_on: Literal["fail", "warn"] = "fail",
     threads: int | None = None,
+    memory_limit: int | str | None = None,
+    temp: PathLike | None = None,
 ) -> Result:
     """Check tables against a ruleset and, if `out` is given, write the flagged tables and the scores there.
 
@@ -58,7 +60,8 @@ def validate(
         raise RulesetError("split needs an output folder")
     junit_path = None if junit is None else Path(junit)
     job = Job(ruleset, sources or {}, variables or {}, now, _portion(limit, sample, seed), folder, junit_path, fail_on)
-    with parallel.limited(threads):
+    limit = memory_limit if memory_limit is None or isinstance(memory_limit, int) else options.size(memory_limit)
+    with parallel.limited(threads), memory.limited(limit, None if temp is None else Path(temp)):
         return contextvars.copy_context().run(job.run)
 
 

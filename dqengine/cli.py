@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import dqengine
-from dqengine import progress
+from dqengine import heap, progress
 from dqengine.errors import DQError, RulesetError
 from dqengine.report import terminal
 
@@ -48,6 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.add_argument("--junit", type=Path, metavar="FILE", help="write the result as JUnit XML")
     check.add_argument("--threads", type=int, metavar="N", help="how many cores to use (all)")
+    check.add_argument("--memory-limit", metavar="SIZE", help="such as 2GB; past it, data goes to disk (what is free)")
+    check.add_argument("--temp", type=Path, metavar="DIR", help="where that data goes (the system's temporary folder)")
     check.set_defaults(command=_check)
 
     explain = commands.add_parser("explain", parents=[ruled], help="show why one row passes or fails")
@@ -131,7 +133,18 @@ def _check(args: argparse.Namespace) -> int:
 
     options = {
         name: getattr(args, name)
-        for name in ["format", "split", "limit", "sample", "seed", "junit", "fail_on", "threads"]
+        for name in [
+            "format",
+            "split",
+            "limit",
+            "sample",
+            "seed",
+            "junit",
+            "fail_on",
+            "threads",
+            "memory_limit",
+            "temp",
+        ]
     }
     try:
         with _logging_to(args.log):
@@ -230,6 +243,7 @@ def run() -> NoReturn:
     sys.meta_path.insert(0, _WithoutPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no linear algebra here, and its idle threads spin
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
+    heap.tune()
     gc.set_threshold(200_000, 50, 50)  # imports make many objects and no garbage
     notices = logging.getLogger("dqkernels")
     notices.setLevel(logging.INFO)

@@ -2,10 +2,12 @@
 
 import contextlib
 import contextvars
+import functools
+import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -48,32 +50,122 @@ def limited(count: int | None) -> Iterator[None]:
         pa.set_cpu_count(before)
 
 
-def _in_worker(work: Callable[[T], R], item: T) -> R:
-    progress.shown.set(False)
-    return work(item)
+class _Cores:
+    """Counts the threads at work besides the first, so that work inside work never takes more than it was given."""
+
+    def __init__(self) -> None:
+        self._taken, self._lock = 0, threading.Lock()
+
+    def take(self) -> bool:
+        with self._lock:
+            free = self._taken < threads() - 1
+            self._taken += free
+            return free
+
+    def give(self, count: int = 1) -> None:
+        with self._lock:
+            self._taken -= count
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """While this thread waits."""
+        self.give()
+        try:
+            yield
+        finally:
+            self.give(-1)
 
 
-def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 2) -> Iterator[R]:
+_cores = _Cores()
+
+
+class Crew:
+    """Does jobs on the cores that are free. Its owner joins in when it needs a result."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Future[Any], contextvars.Context, Callable[[], Any]]] = deque()
+        self._pending: deque[Future[Any]] = deque()
+        self._helpers: list[threading.Thread] = []
+
+    def __enter__(self) -> "Crew":
+        return self
+
+    def __len__(self) -> int:
+        return len(self._pending)
+
+    def start(self, jobs: Iterable[Callable[[], Any]]) -> None:
+        for job in jobs:
+            self._pending.append(future := Future[Any]())
+            self._waiting.append((future, contextvars.copy_context(), job))
+        self._recruit(len(self._waiting))
+
+    def next_result(self) -> Any:
+        future = self._pending.popleft()
+        while not future.done() and self._waiting:
+            self._recruit(len(self._waiting) - 1)
+            self._do_one()
+        with contextlib.nullcontext() if future.done() else _cores.lent():
+            return future.result()
+
+    def finish(self) -> None:
+        while self._pending:
+            self.next_result()
+
+    def _recruit(self, most: int) -> None:
+        for _ in range(most):
+            if not _cores.take():
+                return
+            self._helpers = [*filter(threading.Thread.is_alive, self._helpers), threading.Thread(target=self._help)]
+            self._helpers[-1].start()
+
+    def _help(self) -> None:
+        try:
+            while self._waiting:
+                self._do_one()
+        finally:
+            _cores.give()
+
+    def _do_one(self) -> None:
+        try:
+            future, context, job = self._waiting.popleft()
+        except IndexError:  # another thread took the last
+            return
+        try:
+            context.run(progress.shown.set, False)
+            future.set_result(context.run(job))
+        except BaseException as error:
+            future.set_exception(error)
+            if isinstance(error, KeyboardInterrupt):
+                raise
+
+    def __exit__(self, *_: object) -> None:
+        self._waiting.clear()
+        for helper in self._helpers:
+            helper.join()
+
+
+def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 3) -> Iterator[R]:
     """Like map, but threaded, with at most `ahead` results a thread waiting to be taken."""
     if threads() == 1:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(threads())
-    pending: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(contextvars.copy_context().run, _in_worker, work, item))
-            if len(pending) >= ahead * threads():
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    jobs = (functools.partial(work, item) for item in items)
+    with Crew() as crew:
+        crew.start(itertools.islice(jobs, ahead * threads()))
+        while crew:
+            result = crew.next_result()
+            crew.start(itertools.islice(jobs, 1))
+            yield result
 
 
 def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     listed = list(items)
     return list(ordered(work, listed, len(listed)) if len(listed) > 1 else map(work, listed))
+
+
+def drain(work: Callable[[T], object], items: Iterable[T]) -> None:
+    """For work that is done for its effect."""
+    deque(ordered(work, items, ahead=8), maxlen=0)
 
 
 def in_slices(work: Callable[[slice], R], size: int, step: int = 1 << 16) -> list[R]:
@@ -91,7 +183,15 @@ class once(Generic[R]):
         if instance is None:
             return self  # type: ignore[return-value]
         state = instance.__dict__
-        with state.setdefault(f"_{self.name}_lock", threading.RLock()):
+        lock = state.setdefault(f"_{self.name}_lock", threading.RLock())
+        if not lock.acquire(blocking=False):
+            with _cores.lent():
+                lock.acquire()
+        try:
             if self.name not in state:
                 state[self.name] = self.compute(instance)
             return state[self.name]
+        finally:
+            lock.release()
+            if self.name in state:  # a lock would keep its owner from being pickled
+                state.pop(f"_{self.name}_lock", None)

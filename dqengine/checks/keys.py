@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
-import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from dqengine.checks.options import Names, Text
@@ -43,23 +42,27 @@ class Unique(Rule):
         among = None
         if self.when is not None:  # a skipped row makes no other row a duplicate
             when = context.condition(self.when)
-            among = np.concatenate([np.zeros(0, np.bool_), *(is_true(when.test(b)) for b in Blocks(columns[0].rows))])
+            among = (
+                arrays.computed(lambda part: is_true(when.test(Block(part.start, part.stop))), columns[0].rows)
+                if columns[0].rows
+                else None
+            )
         if len(columns) > 1:
             sizes, count = keys.repeated_rows(columns, among)
             judge = dataclasses.replace(_by_row(self, sizes > 1, columns), failing_keys=count)
             return self._with_sizes(judge, lambda block: sizes[block.start : block.stop], columns, among)
 
         (column,) = columns
-        values, first = column.values, column.values.first_equal
+        values, (others, first) = column.values, column.values.repeats
         sizes = keys.group_sizes(column, among)
-        repeated = sizes > 1
-        judge = by_value(column, self.verdicts(repeated, values.missing))
-        failing = np.flatnonzero(np.greater(repeated, values.missing, out=repeated))
-        others = failing[:0] if first is None else failing[first[failing] != failing]
-        judge.failing_keys = len(failing) - len(others)
-        if first is not None and values.spelled_freely and len(others := others[values.has_number[others]]):
-            these, those = values.take(others).spellings, values.take(first[others]).spellings
-            if (differ := arrays.to_mask(pc.not_equal(these, those))).any():
+        missing = values.missing
+        verdicts = arrays.computed(lambda part: self.verdicts(sizes[part] > 1, missing[part]), values.size)
+        judge, failing = by_value(column, verdicts), (sizes[others] > 1) > missing[others]
+        counts = (np.count_nonzero((sizes[part] > 1) > missing[part]) for part in arrays.slices(values.size))
+        judge.failing_keys = int(sum(counts) - np.count_nonzero(failing))
+        if values.spelled_freely and (numeric := failing & values.has_number[others]).any():
+            these, those = values.take(others[numeric]).spellings, values.take(first[numeric]).spellings
+            if (differ := arrays.differ(these, those)).any():
                 at = int(differ.argmax())
                 judge.notes.append(
                     f"{column.quoted(these[at])} and {column.quoted(those[at])} are one key, as in Qlik; "

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from dqengine import parallel
 from dqengine.checks.options import Count, Text, Texts
 from dqengine.checks.rule import ValueRule
 from dqengine.table import arrays
@@ -35,13 +34,14 @@ def matches(texts: arrays.Texts, regex: str) -> Mask:
     def match(part: slice) -> Mask:
         return arrays.to_mask(pc.match_substring_regex(texts[part], rf"\A(?:{regex})\z"))
 
-    return np.concatenate(parallel.in_slices(match, len(texts)))
+    return arrays.computed(match, len(texts))
 
 
 def has_format(texts: arrays.Texts, name: str) -> Mask:
     valid = matches(texts, FORMATS[name])
     if name == "iban" and valid.any():
-        valid[valid] = _iban_checks_out(texts.filter(valid))
+        ibans = arrays.those(texts, valid)
+        valid[valid] = arrays.computed(lambda part: _iban_checks_out(ibans[part]), len(ibans))
     return valid
 
 
@@ -121,7 +121,8 @@ class Length(ValueRule):
         return self
 
     def fails(self, column: Column, now: Clock) -> Mask:
-        lengths = pc.utf8_length(column.values.spellings).fill_null(0).to_numpy()
+        texts = column.values.spellings
+        lengths = arrays.computed(lambda part: pc.utf8_length(texts[part]).fill_null(0).to_numpy(), len(texts))
         return (lengths < (self.min or 0)) | (lengths > (np.inf if self.max is None else self.max))
 
     def requirement(self) -> str:

@@ -41,7 +41,7 @@ class Loaded:
 
     def _derive(self, name: str, compiled: Compiler) -> None:
         node, reading = compiled.root.node, self.plan.readings.get(name, self.plan.default)
-        vector = Vector.joined(parallel.each(node.evaluate, Blocks(self.table.rows)))
+        vector = Vector.streamed(parallel.ordered(node.evaluate, Blocks(self.table.rows)), self.table.rows)
         origin = Origin.CELLS if compiled.root.is_date else Origin.TYPED if vector.numeric.any() else Origin.STRINGS
         self.columns[name] = column = Column(name, binding.to_values(vector), Plain(self.table.rows), origin)
         sensitive = reading.sensitive or any(source.sensitive for source in node.columns)

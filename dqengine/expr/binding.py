@@ -1,9 +1,7 @@
 """How a column's values look to SQLite."""
 
 import numpy as np
-import pyarrow as pa
 
-from dqengine import parallel
 from dqengine.expr import operations, sqlite
 from dqengine.expr.vector import Vector
 from dqengine.parallel import once
@@ -45,9 +43,8 @@ class Binding:
 
     @once
     def instants(self) -> Vector:
-        numbers, known = self.values.numbers, self.values.has_number
-        parts = parallel.in_slices(lambda part: clock.to_micros(np.where(known[part], numbers[part], 0)), len(numbers))
-        return Vector.of_numbers(np.concatenate(parts), known)
+        known = self.values.has_number
+        return Vector.of_numbers(_micros(self.values.numbers, known), known)
 
     def prepare(self) -> None:
         """Do what any use will need, so that columns can do it side by side."""
@@ -69,7 +66,7 @@ class Binding:
         """julianday() of a date column. Whole milliseconds need no detour through text; SQLite takes the rest."""
         values = self.values
         dates = clock.is_day(values.numbers)
-        millis, rest = np.divmod(clock.to_micros(np.where(dates, values.numbers, 0)), 1000)
+        millis, rest = np.divmod(_micros(values.numbers, dates), 1000)
         days = Vector.of_numbers((millis + sqlite.UNIX_JULIAN_MILLIS) / 86_400_000, easy := dates & (rest == 0))
         if not len(others := np.flatnonzero(hard := ~easy & ~values.missing)):
             return days
@@ -83,7 +80,7 @@ class Binding:
         else:
             numbers, as_text = self._with_integers(numbers)
         if as_text.any() and (as_text := as_text & ~values.missing).any():
-            return numbers.put(as_text, Vector.of_texts(values.spellings.filter(as_text)))
+            return numbers.put(as_text, Vector.of_texts(arrays.those(values.spellings, as_text)))
         return numbers
 
     def _with_integers(self, numbers: Vector) -> tuple[Vector, arrays.Mask]:
@@ -106,6 +103,10 @@ class Binding:
         return Vector.of_texts(self.values.spellings).only(self.vector.known)
 
 
+def _micros(days: arrays.Array, known: arrays.Mask) -> arrays.Array:
+    return arrays.computed(lambda part: clock.to_micros(np.where(known[part], days[part], 0)), len(days))
+
+
 def to_values(vector: Vector) -> Values:
     """Computed values as a column's. A blob becomes its hexadecimal text."""
     numbers = np.where(vector.numeric, vector.doubles, np.nan)
@@ -113,6 +114,9 @@ def to_values(vector: Vector) -> Values:
     traits = (vector.kinds == REAL) * np.uint8(DECIMALS) | long * np.uint8(LONG)
     if not (spelled := vector.pooled | long).any():
         return Held(numbers, traits=traits)
-    readable = operations.readable(operations.text_affinity(vector.only(spelled)))
-    texts = arrays.put(pa.nulls(len(vector), arrays.TEXT), spelled, readable.texts(spelled))
-    return Held(numbers, texts, traits)
+
+    def spell(part: slice) -> arrays.Texts:
+        readable = operations.readable(operations.text_affinity(vector.take(part).only(spelled[part])))
+        return arrays.put(arrays.no_texts(len(readable)), spelled[part], readable.texts(spelled[part]))
+
+    return Held(numbers, arrays.built(spell, len(vector)), traits)

@@ -48,7 +48,9 @@ class Node:
     @once
     def by_value(self) -> Vector:
         (column,) = self.columns
-        return Vector.joined(parallel.each(lambda block: self._compute(block, True, {}), Blocks(column.values.size)))
+        if len(blocks := Blocks(size := column.values.size)) == 1:
+            return self._compute(blocks[0], True, {})
+        return Vector.streamed(parallel.ordered(lambda block: self._compute(block, True, {}), blocks), size)
 
     def evaluate(self, block: Block) -> Vector:
         return self.test(block).widened()

@@ -16,9 +16,8 @@ import pyarrow as pa
 from dqengine.errors import RulesetError
 from dqengine.expr import hazards
 from dqengine.expr.vector import Vector
-from dqengine.table import arrays, clock
+from dqengine.table import arrays, clock, equality
 from dqengine.table.arrays import Array
-from dqengine.table.dictionary import first_equal_texts
 from dqkernels.sqlite import TEXT
 
 MAX_GROWTH = 1 << 20  # a result may be this many bytes longer than four times its inputs
@@ -132,11 +131,10 @@ def _lengths(vector: Vector) -> Array:
 def _distinct_rows(inputs: Sequence[Vector]) -> tuple[Array, Array | None]:
     size = len(inputs[0])
     keys = np.hstack([part.view(np.uint8).reshape(size, -1) for v in inputs for part in (v.bits * v.known, v.kinds)])
-    first, repeats = first_equal_texts(
-        arrays.from_buffers(np.arange(size + 1) * keys.shape[1], keys.ravel()), np.ones(size, np.bool_)
-    )
+    repeats = equality.repeats(arrays.from_buffers(np.arange(size + 1) * keys.shape[1], keys.ravel()))
+    first = repeats.firsts(size)
     leads = first == np.arange(size)
-    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[first] if repeats else None
+    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[first] if len(repeats.at) else None
 
 
 def _in_batches(connection: apsw.Connection, sql: str, inputs: Sequence[Vector], budget: int) -> Vector:

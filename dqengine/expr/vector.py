@@ -1,7 +1,7 @@
 """A run of SQLite values."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,6 +64,25 @@ class Vector:
         hazards = np.concatenate([part.hazard_bits for part in parts]) if marked else None
         return cls(np.concatenate([p.kinds for p in parts]), np.concatenate([p.bits for p in parts]), pool, hazards)
 
+    @classmethod
+    def streamed(cls, parts: Iterable["Vector"], size: int) -> "Vector":
+        """The same for many parts, each of which is let go as soon as it has been copied."""
+        kinds, bits, hazards = np.empty(size, np.uint8), np.empty(size, np.int64), np.zeros(size, np.uint8)
+
+        def pools() -> Iterator[Texts]:
+            done = pooled = 0
+            for part in parts:
+                here, done = slice(done, done + len(part)), done + len(part)
+                kinds[here], bits[here] = part.kinds, part.bits
+                if part.hazards is not None:
+                    hazards[here] = part.hazards
+                if part.pool is not None and len(texts := part.texts(cells := part.pooled)):
+                    bits[here][cells] = np.arange(pooled, pooled := pooled + len(texts))
+                    yield texts
+
+        pool = arrays.stitched(pools(), size)
+        return cls(kinds, bits, pool.view(_BINARY) if len(pool) else None, hazards if hazards.any() else None)
+
     def __len__(self) -> int:
         return len(self.kinds)
 
@@ -98,7 +117,11 @@ class Vector:
 
     def texts(self, where: Array) -> Texts:
         """The bytes of pooled cells. They need not be UTF-8."""
-        return pa.nulls(0, arrays.TEXT) if self.pool is None else self.pool.take(self.bits[where]).view(arrays.TEXT)
+        return (
+            pa.nulls(0, arrays.TEXT)
+            if self.pool is None
+            else arrays.take(self.pool.view(arrays.TEXT), self.bits[where])
+        )
 
     def widened(self) -> "Vector":
         return self if self.bits.itemsize == 8 else replace(self, bits=self.bits.astype(np.int64))
@@ -171,4 +194,4 @@ def _pooled_together(parts: Sequence[Vector]) -> tuple[list[Vector], pa.LargeBin
             bits[pooled] = np.arange(size, size + len(pieces[-1]))
         size += len(pieces[-1])
         moved.append(replace(part, bits=bits))
-    return moved, pa.concat_arrays(pieces)
+    return moved, arrays.stitched((piece.view(arrays.TEXT) for piece in pieces), size).view(_BINARY)

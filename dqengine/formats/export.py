@@ -1,6 +1,6 @@
 """A table as ordinary typed Arrow, and as Parquet."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -35,7 +35,7 @@ def typed_values(column: Column) -> pa.Array:
             micros = pa.array(clock.to_micros(filled) - clock.to_micros(np.zeros(1)), mask=absent)
             return micros.view(pa.time64("us") if kind == "TIME" and low >= 0 and high < 1 else pa.duration("us"))
     codes = values.shows(CODE)
-    if not numeric and codes.any() and pc.any(pc.starts_with(values.texts.filter(codes), "0")).as_py():
+    if not numeric and codes.any() and pc.any(pc.starts_with(arrays.those(values.texts, codes), "0")).as_py():
         return values.spellings  # 05021 is not 5021
     if column.is_integer():
         integers = np.zeros(values.size, np.int64)
@@ -45,10 +45,17 @@ def typed_values(column: Column) -> pa.Array:
     return values.spellings if values.long.any() else pa.array(numbers, mask=absent)
 
 
+def _taker(values: pa.Array) -> Callable[[arrays.Array], pa.Array]:
+    take = arrays.taker(values)
+    if values.type == arrays.TEXT and np.diff(arrays.buffers(values)[0]).max(initial=0) < 1 << 14:
+        return lambda codes: take(codes).cast(pa.string())  # no block of such texts can outgrow the ordinary type
+    return take
+
+
 def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]:
     """The rows, a block at a time. A column given as None is a frame's own."""
 
-    takers = [None if values is None else arrays.taker(values) for values in by_value]
+    takers = [None if values is None else _taker(values) for values in by_value]
 
     def expand(block: Block) -> pa.Table:
         columns = [
@@ -64,11 +71,7 @@ def _typed_batches(table: Table) -> Iterator[pa.Table]:
     def typed(column: Column) -> pa.Array | None:
         if column.arrow is not None:
             return None
-        values = typed_values(column)
-        if values.type == arrays.TEXT and np.diff(arrays.buffers(values)[0]).max(initial=0) < 1 << 14:
-            # No block of such texts can outgrow the ordinary string type.
-            return values.cast(pa.string()) if values.nbytes < 1 << 30 else values
-        return values
+        return typed_values(column) if column.own_texts is None else column.own_texts
 
     return batches(table, parallel.each(typed, table.columns.values()))
 

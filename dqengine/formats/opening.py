@@ -12,7 +12,8 @@ from dqengine.formats import excel
 from dqengine.formats.csv.reader import CsvOptions, CsvSource
 from dqengine.formats.csv.text import Text
 from dqengine.formats.files import InputFile
-from dqengine.formats.frames import FrameSource, ParquetSource
+from dqengine.formats.frames import FrameSource
+from dqengine.formats.parquet import ParquetSource
 from dqengine.formats.pyqvd_tables import PyqvdSource, is_pyqvd_table
 from dqengine.formats.qvd.reader import QvdSource
 from dqengine.formats.source import Source
@@ -68,7 +69,7 @@ def refuse_overwriting(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
         )
     known = {_identity(path): path for path in real}
     for given in inputs:
-        clash = known.get(_identity(Path(os.path.realpath(given))))
+        clash = known.get(_identity(given))
         if clash is None and {"*", "?"}.intersection(str(given)):
             clash = next((path for path in real if _matches(path, as_pattern(Path(os.path.realpath(given))))), None)
         if clash:
@@ -80,8 +81,8 @@ def _identity(path: Path) -> object:
     try:
         status = path.stat()
     except OSError:
-        return path
-    return (status.st_dev, status.st_ino) if status.st_ino else path
+        status = None
+    return (status.st_dev, status.st_ino) if status and status.st_ino else Path(os.path.realpath(path))
 
 
 def _matches(path: Path, pattern: str) -> bool:

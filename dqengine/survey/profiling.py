@@ -93,7 +93,7 @@ def kinds(column: Column) -> dict[str, int]:
 def key_counts(column: Column) -> Array:
     """Rows for each distinct value, at its first code, and 0 elsewhere. Missing values are left out."""
     counts = keys.group_sizes(column) * ~column.values.missing
-    counts[column.values.repeats] = 0
+    counts[column.values.repeats.at] = 0
     return counts
 
 

@@ -1,6 +1,9 @@
-"""Moves between numpy arrays, Arrow arrays and the buffers that kernels take, without copying."""
+"""Moves between numpy arrays, Arrow arrays and the buffers that kernels take, without copying.
 
-from collections.abc import Callable
+Long results are made a slice at a time and kept in numpy's memory, which is what a memory limit governs.
+"""
+
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dqengine import parallel
 from dqkernels import records, spans
 
 Array: TypeAlias = NDArray[Any]
@@ -15,6 +19,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Texts: TypeAlias = pa.LargeStringArray
 
 TEXT = pa.large_string()
+STEP = 1 << 16
 NO_BYTES = np.empty(0, np.uint8)
 NO_INTS = np.empty(0, np.int64)
 
@@ -46,8 +51,67 @@ def only(texts: Texts, keep: Mask) -> Texts:
     return from_buffers(*buffers(texts), keep & present(texts))
 
 
+def no_texts(size: int) -> Texts:
+    bitmap, offsets = np.zeros((size + 7) // 8, np.uint8), np.zeros(size + 1, np.int64)
+    return pa.Array.from_buffers(TEXT, size, list(map(pa.py_buffer, (bitmap, offsets, NO_BYTES))), size)
+
+
+def stitched(parts: Iterable[Texts], size: int) -> Texts:
+    """The parts end to end, which must be at most `size` texts."""
+    offsets, valid, heap, done = np.zeros(size + 1, np.int64), np.empty(size, np.bool_), NO_BYTES, 0
+    for part in parts:
+        (edges, data), used, stop = buffers(part), int(offsets[done]), done + len(part)
+        needed = used + int(edges[-1] - edges[0])
+        if needed > len(heap):
+            heap = grown(heap, used, min(needed * size // stop * 9 // 8, 64 * needed))
+        heap[used:needed], valid[done:stop] = data[edges[0] : edges[-1]], present(part)
+        np.add(edges[1:], used - edges[0], out=offsets[done + 1 : stop + 1])
+        done = stop
+    return from_buffers(offsets[: done + 1], heap[: offsets[done]], valid[:done])
+
+
+def built(make: Callable[[slice], Texts], size: int) -> Texts:
+    """Texts from a function of each slice, which may give fewer than the slice has."""
+    return make(slice(0, size)) if size <= STEP else stitched(parallel.ordered(make, slices(size)), size)
+
+
+def computed(make: Callable[[slice], Array], size: int) -> Array:
+    """The same for a numpy array."""
+    if size <= STEP:
+        return make(slice(0, size))
+    first, *rest = slices(size)
+    whole = np.empty(size, (head := make(first)).dtype)
+    whole[first] = head
+    parallel.each(lambda part: whole.__setitem__(part, make(part)), rest)
+    return whole
+
+
+def slices(size: int) -> list[slice]:
+    return [slice(start, min(size, start + STEP)) for start in range(0, size, STEP)]
+
+
+def take(texts: Texts, indices: Array) -> Texts:
+    return built(lambda part: texts.take(indices[part]), len(indices))
+
+
+def those(texts: Texts, where: Mask) -> Texts:
+    return texts if where.all() else take(texts, np.flatnonzero(where))
+
+
 def put(texts: Texts, where: Mask, replacements: Texts) -> Texts:
-    return replacements if where.all() else pc.replace_with_mask(texts, pa.array(where), replacements)
+    if where.all():
+        return replacements
+    before = np.cumsum([0, *(np.count_nonzero(where[part]) for part in slices(len(where)))])
+
+    def replaced(part: slice) -> Texts:
+        start, stop = before[part.start // STEP :][:2]
+        return pc.replace_with_mask(texts[part], pa.array(where[part]), replacements[start:stop])
+
+    return built(replaced, len(where))
+
+
+def differ(these: Texts, those: Texts) -> Mask:
+    return to_mask(pc.not_equal(these, those))
 
 
 def join(*parts: Texts | str) -> Texts:
@@ -56,12 +120,15 @@ def join(*parts: Texts | str) -> Texts:
 
 
 def to_texts(array: Array | pa.Array) -> Texts:
-    return pc.cast(array, TEXT)
+    return built(lambda part: pc.cast(array[part], TEXT), len(array)) if getattr(array, "type", None) != TEXT else array
 
 
 def to_mask(booleans: pa.BooleanArray) -> Mask:
     """Null counts as false."""
-    return (booleans.fill_null(False) if booleans.null_count else booleans).to_numpy(zero_copy_only=False)
+    if not len(booleans):
+        return np.zeros(0, np.bool_)
+    mask = _bits(booleans, 1)
+    return mask & _bits(booleans, 0) if booleans.null_count else mask
 
 
 def present(array: pa.Array) -> Mask:
@@ -70,10 +137,53 @@ def present(array: pa.Array) -> Mask:
     return to_mask(array.is_valid())
 
 
+def _bits(array: pa.Array, buffer: int) -> Mask:
+    bitmap, skipped = np.frombuffer(array.buffers()[buffer], np.uint8), array.offset % 8
+    return unpack(bitmap[array.offset // 8 :], skipped + len(array))[skipped:]
+
+
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(array, pa.ChunkedArray):
         return array
-    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if array.num_chunks == 1:
+        return array.chunk(0)
+    if not is_flat(array.type):
+        return array.combine_chunks()
+    flat = Flat(array.type, len(array))
+    for chunk in array.chunks:
+        flat.add(chunk)
+    return flat.array()
+
+
+def taken(array: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
+    if not is_flat(array.type) or array.num_chunks > 1:
+        return array.take(rows)
+    flat = Flat(array.type, len(rows))
+    for part in slices(len(rows)):
+        flat.add(whole(array.take(rows[part])))
+    return pa.chunked_array([flat.array()])
+
+
+def is_flat(kind: pa.DataType) -> bool:
+    """Whether its values are of one size, in whole bytes."""
+    return (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)) and kind not in (pa.null(), pa.bool_())
+
+
+class Flat:
+    """Collects up to `size` values of a flat type."""
+
+    def __init__(self, kind: pa.DataType, size: int) -> None:
+        self.kind, self.count, self.width = kind, 0, kind.byte_width
+        self.data, self.valid = np.empty(size * self.width, np.uint8), np.empty(size, np.bool_)
+
+    def add(self, chunk: pa.Array) -> None:
+        start, self.count, width = self.count, self.count + len(chunk), self.width
+        if len(chunk):
+            data = np.frombuffer(chunk.buffers()[1], np.uint8, len(chunk) * width, chunk.offset * width)
+            self.data[start * width : self.count * width], self.valid[start : self.count] = data, present(chunk)
+
+    def array(self) -> pa.Array:
+        return pa.Array.from_buffers(self.kind, self.count, list(map(pa.py_buffer, (pack(self.valid), self.data))))
 
 
 def pack(mask: Mask) -> Array:
@@ -119,14 +229,12 @@ def gather(by_value: Array, codes: Array) -> Array:
 
 def taker(values: pa.Array) -> Callable[[Array], pa.Array]:
     """Like `values.take`, but prefetching, which is several times as fast once the values outgrow the cache."""
-    textual = values.type in (TEXT, pa.string())
+    textual = values.type == TEXT
     if len(values) < 1 << 14 or not (textual or values.type.bit_width == 64):
         return values.take
     valid = present(values)
     stored, heap = (
-        buffers(to_texts(values))
-        if textual
-        else (np.frombuffer(values.buffers()[1], np.int64)[values.offset :], NO_BYTES)
+        buffers(values) if textual else (np.frombuffer(values.buffers()[1], np.int64)[values.offset :], NO_BYTES)
     )
 
     def take(codes: Array) -> pa.Array:
@@ -135,6 +243,6 @@ def taker(values: pa.Array) -> Callable[[Array], pa.Array]:
             return pa.Array.from_buffers(values.type, len(codes), [pa.py_buffer(pack(known)), pa.py_buffer(found)])
         offsets = np.append(0, np.cumsum(gather(stored[1:], codes) - found))
         spans.gather_spans(heap, found, offsets, out := np.empty(offsets[-1], np.uint8))
-        return from_buffers(offsets, out, known).cast(values.type)
+        return from_buffers(offsets, out, known)
 
     return take

@@ -9,6 +9,7 @@ import numpy as np
 
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
+from dqkernels import records
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class Codes(Protocol):
     rows: int
 
     def read(self, block: Block) -> Array:
-        """64-bit indices into the values, all in range."""
+        """A new array of 64-bit indices into the values, all in range."""
 
     def at(self, rows: Array, block: Block) -> Array:
         """The same for some rows, in rising order. Columns that share a block must ask for the same rows."""
@@ -96,6 +97,27 @@ class Listed:
         return self.codes[rows].astype(np.int64)
 
 
+class Squeezed:
+    """Codes of `width` bits each, added a run at a time."""
+
+    def __init__(self, width: int, room: int) -> None:
+        self.rows, self.width, self.room, self.data = 0, width, room, np.empty(room * width // 8 + 8, np.uint8)
+
+    def add(self, codes: Array) -> None:
+        records.squeeze(codes, self.width, self.data, self.rows * self.width)
+        self.rows += len(codes)
+
+    def read(self, block: Block) -> Array:
+        codes = np.empty(block.size, np.int64)
+        records.unpack(self.data, self.width, block.start * self.width, self.width, 0, 0, codes)
+        return codes
+
+    def at(self, rows: Array, block: Block) -> Array:
+        bits = rows.astype(np.int64) * self.width
+        words = np.ndarray(len(self.data) - 7, np.int64, self.data, strides=1)
+        return words[bits >> 3] >> (bits & 7) & (1 << self.width) - 1
+
+
 class Bits:
     """Codes 0 and 1, as a bitmap."""
 
@@ -119,13 +141,14 @@ class Chained:
         self.rows = self.edges[-1]
 
     def read(self, block: Block) -> Array:
-        codes = np.empty(block.size, np.int64)
+        pieces = []
         for i in range(bisect.bisect_right(self.edges, block.start) - 1, bisect.bisect_left(self.edges, block.stop)):
             edge = self.edges[i]
-            start, stop = max(edge, block.start), min(self.edges[i + 1], block.stop)
-            part = self.parts[i].read(block.part(start - edge, stop - edge))
-            np.add(part, self.shifts[i], out=codes[start - block.start : stop - block.start])
-        return codes
+            piece = self.parts[i].read(
+                block.part(max(block.start - edge, 0), min(self.edges[i + 1], block.stop) - edge)
+            )
+            pieces.append(np.add(piece, self.shifts[i], out=piece) if self.shifts[i] else piece)
+        return pieces[0] if len(pieces) == 1 else np.concatenate([arrays.NO_INTS, *pieces])
 
     def at(self, rows: Array, block: Block) -> Array:
         codes, cuts = np.empty(len(rows), np.int64), np.searchsorted(rows, self.edges)

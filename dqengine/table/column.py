@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from dqengine import parallel
+from dqengine import memory, parallel
 from dqengine.errors import counted, unknown
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
@@ -44,6 +44,7 @@ class Column:
     comment: str = ""
     tags: tuple[str, ...] | None = None  # None: work them out from the values
     arrow: pa.ChunkedArray | None = None  # a frame's own column
+    own_texts: arrays.Texts | None = None  # the same for a Parquet file's strings, by value
     # `values` is what keys and expressions see. Where they differ from it, these are what the others see:
     parsed: Values | None = None  # rules that need a number or a date
     stored: Values | None = None  # the outputs
@@ -112,7 +113,10 @@ class Column:
 
     def by_row(self, by_value: Array) -> Array:
         """The same for every row."""
-        return np.concatenate([by_value[:0], *(self.gather(by_value, block) for block in Blocks(self.rows))])
+        return arrays.computed(lambda part: self.gather(by_value, Block(part.start, part.stop)), self.rows)
+
+    def row_codes(self) -> Array:
+        return arrays.computed(lambda part: self.codes.read(Block(part.start, part.stop)), self.rows)
 
     def quoted(self, text: object) -> str:
         """One of its values, for a message."""
@@ -126,7 +130,7 @@ class Column:
 
     def select(self, rows: Array) -> "Column":
         """These rows of it, given in rising order."""
-        arrow = None if self.arrow is None else self.arrow.take(rows)
+        arrow = None if self.arrow is None else arrays.taken(self.arrow, rows)
         return replace(self, codes=Selected(self.codes, rows), arrow=arrow, known_counts=None)
 
     def is_date(self, values: Values | None = None) -> bool:
@@ -154,11 +158,13 @@ class Tally:
     """Counts a column's codes, from any thread."""
 
     def __init__(self, column: Column) -> None:
-        self.column, self.counts, self._lock = column, np.zeros(column.values.size, np.int32), threading.Lock()
+        with memory.for_lookups(2 * column.values.size < column.rows):
+            self.column, self.counts, self._lock = column, np.zeros(column.values.size, np.int32), threading.Lock()
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Block, among: Mask | None = None) -> None:
         codes = block.recall(id(self.column.codes))
         codes = self.column.codes.read(block) if codes is None else codes  # not kept: there may be hundreds
+        codes = codes if among is None else codes[among[block.start : block.stop]]
         with self._lock:
             records.tally(codes, self.counts)
 
@@ -177,8 +183,7 @@ def count_rows(columns: Iterable[Column]) -> None:
         elif column.known_counts is None:
             tallies.append(Tally(column))
     if tallies:
-        for _ in parallel.ordered(add, Blocks(tallies[0].column.rows, 2 * len(tallies)), ahead=8):
-            pass
+        parallel.drain(add, Blocks(tallies[0].column.rows, 2 * len(tallies)))
     for tally in tallies:
         tally.column.known_counts = tally.counts
 

@@ -1,25 +1,27 @@
-"""Dictionary encoding of text, and finding equal values."""
+"""Dictionary encoding of text."""
 
 import numpy as np
 import pyarrow as pa
 
+from dqengine import memory
 from dqengine.table import arrays
-from dqengine.table.arrays import Array, Mask, Texts
-from dqkernels import hashing, spans
+from dqengine.table.arrays import Array, Texts
+from dqkernels import interning, spans
 
 _STEP = 1 << 15
 _TRIALS = [(1 << 17, 0.98), (1 << 21, 0.8)]  # a dictionary of this many texts does not pay if this share was new
+_FEW_SLOTS = 1 << 14
 
 
 class Dictionary:
     """Texts in order of first appearance.
 
-    It stops looking for repeats once nearly every text has proved new.
+    It stops looking for repeats once nearly every text has proved new, or when it is told to.
     """
 
     def __init__(self) -> None:
         self.count = self.seen = 0
-        self.slots = np.zeros(4, np.int64)
+        self.slots = np.zeros(2 * 256, np.int64)
         self.offsets = np.zeros(1, np.int64)
         self.heap = np.empty(0, np.uint8)
 
@@ -27,25 +29,43 @@ class Dictionary:
     def appending(self) -> bool:
         return not len(self.slots)
 
+    def stop_looking(self) -> None:
+        self.slots = arrays.NO_INTS
+
     def add(self, data: Array, views: Array) -> Array:
         """The codes of views of `data`, given as [view, 2]."""
-        used, wanted = int(self.offsets[self.count]), 3 * self.count // 2 + len(views)
         if any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS):
-            self.slots = arrays.NO_INTS
-        elif not self.appending and len(self.slots) // 2 <= wanted:
-            larger = np.zeros(2 << wanted.bit_length(), np.int64)
-            hashing.rehash(self.slots, larger)
-            self.slots = larger
-        self.offsets = arrays.grown(self.offsets, self.count + 1, self.count + len(views) + 1, self.growth)
-        if used + len(data) + 16 > len(self.heap):
-            most = len(data)
-            if most > 256 * len(views):  # in a wide file, that much room for every column would add up
-                most = spans.INLINE * len(views) - int(np.minimum(views[:, 1], 0).sum())
-            self.heap = arrays.grown(self.heap, used, used + most + 16, self.growth)
-        codes = np.empty(len(views), np.int64)
-        self.count = hashing.intern(data, views.ravel(), self.slots, self.offsets, self.heap, self.count, codes)
+            self.stop_looking()
         self.seen += len(views)
-        return codes
+        codes = np.empty(len(views), np.int64)
+        if self.appending or not len(views) or views[0, 1] < 0:
+            rows = np.arange(len(views))
+        else:
+            rows = np.empty(len(views), np.int64)
+            rows = rows[: interning.look_up(views.ravel(), self.slots, codes, rows)]
+        if not len(rows):
+            return codes
+        self._make_room(views[:, 1] if len(rows) == len(views) else views[rows, 1])
+        while True:
+            places = len(self.slots) // 2  # a small table is kept emptier, so that few texts are out of place
+            most = -1 if self.appending else places // 4 if places < _FEW_SLOTS else 5 * places // 8
+            done, self.count = interning.intern(
+                data, views.ravel(), rows, self.slots, self.offsets, self.heap, self.count, most, codes
+            )
+            if not len(rows := rows[done:]):
+                return codes
+            with memory.for_lookups():
+                larger = np.zeros(len(self.slots) * (4 if places < _FEW_SLOTS else 2), np.int64)
+            interning.rehash(self.slots, larger)
+            self.slots = larger
+
+    def _make_room(self, tags: Array) -> None:
+        """For the views that have these. Room that is never touched costs nothing, so there is plenty."""
+        used, growth = int(self.offsets[self.count]), 4 if self.appending else 2
+        self.offsets = arrays.grown(self.offsets, self.count + 1, self.count + len(tags) + 1, growth)
+        most = spans.INLINE * len(tags) - int(np.minimum(tags, 0).sum()) + 16
+        with memory.for_lookups(not self.appending):
+            self.heap = arrays.grown(self.heap, used, used + most, growth)
 
     def add_spans(self, data: Array, starts: Array, ends: Array) -> Array:
         views = np.empty((len(starts), 2), np.int64)
@@ -53,14 +73,9 @@ class Dictionary:
         return self.add(data, views)
 
     @property
-    def cost(self) -> int:
-        """Lookups slow down with the bytes that they range over."""
-        return 0 if self.appending else int(self.offsets[self.count])
-
-    @property
-    def growth(self) -> int:
-        """Room that is never touched costs nothing, and a dictionary that takes every text will need it."""
-        return 4 if self.appending else 2
+    def searched_bytes(self) -> int:
+        """What lookups range over, and so what slows them and must stay in memory."""
+        return 0 if self.appending else self.slots.nbytes + int(self.offsets[self.count])
 
     def add_texts(self, texts: pa.Array) -> Array:
         """The codes of Arrow strings of any layout, whose nulls the caller deals with."""
@@ -81,28 +96,7 @@ class Dictionary:
         return arrays.from_buffers(offsets, self.heap[:size], np.append(np.ones(self.count, np.bool_), False))
 
 
-def first_equal_numbers(numbers: Array) -> tuple[Array, int]:
-    """For each number, the index of its first occurrence; and how many are repeats. NaN equals nothing."""
-    low, high, whole = hashing.number_range(numbers)
-    if low > high:
-        return np.arange(len(numbers), dtype=np.int32), 0
-    dense = whole and high - low < 4 * len(numbers) and max(-low, high) < 2**53
-    first, ample = np.empty(len(numbers), np.int32), 1 << (2 * len(numbers)).bit_length()
-    # Many repeats of few numbers are far faster in a table that stays in the cache.
-    for size in (
-        [int(high - low) + 1] if dense else [*(size for size in (1 << 16, 1 << 21) if 8 * size <= ample), ample]
-    ):
-        repeats = hashing.first_equal(numbers, dense, int(low) if dense else 0, np.zeros(size, np.int32), first)
-        if repeats >= 0:
-            break
-    return first, repeats
-
-
-def first_equal_texts(texts: Texts, wanted: Mask) -> tuple[Array, int]:
-    """The same for the wanted texts, by their hashes. If two different texts share one, all are hashed anew."""
-    hashes, seed = np.empty(len(texts)), 0
-    while True:
-        hashing.hash_texts(*arrays.buffers(texts), wanted.view(np.uint8), seed := seed + 2**40, hashes)
-        first, repeats = first_equal_numbers(hashes)
-        if not repeats or hashing.texts_agree(*arrays.buffers(texts), first):
-            return first, repeats
+def keep_within_memory(dictionaries: list[Dictionary]) -> None:
+    """The largest gives up its lookups when they no longer fit. Its repeats are found later, on disk."""
+    if dictionaries and not memory.fits(3 * sum(dictionary.searched_bytes for dictionary in dictionaries) // 2):
+        max(dictionaries, key=lambda dictionary: dictionary.searched_bytes).stop_looking()

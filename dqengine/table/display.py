@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqengine.table import clock
-from dqengine.table.arrays import TEXT, Array, Texts, join, put, to_texts
+from dqengine.table.arrays import STEP, TEXT, Array, Texts, built, join, put, to_texts
 
 DATE_TOKEN = re.compile(r"(\[\.f+\]|YYYY|YY|M{1,4}|DD?|W{3,4}|hh?|HH?|mm?|ss?|f+|TT|tt)")
 _PICTURE = re.compile(r"([^#0]*)([#0](?:.*[#0])?)([^#0]*)")
@@ -54,6 +54,8 @@ INTERVAL = NumberFormat("INTERVAL", fmt="hh:mm:ss[.fff]")
 
 def show(numbers: Array, number_format: NumberFormat) -> Texts:
     """Spell numbers by a format. A number that the format cannot show is spelled plainly."""
+    if len(numbers) > STEP:
+        return built(lambda part: show(numbers[part], number_format), len(numbers))
     fmt = number_format.fmt
     if number_format.is_temporal:
         fits = clock.is_day(numbers)
@@ -79,6 +81,8 @@ def plain(numbers: Array) -> Texts:
 
 def iso(days: Array, midnight_as_date: bool = True) -> Texts:
     """ISO text, with as many of the time's parts as each value needs."""
+    if len(days) > STEP:
+        return built(lambda part: iso(days[part], midnight_as_date), len(days))
     micros = clock.to_micros(days)
     texts = pa.nulls(len(days), TEXT)
     todo = np.ones(len(days), np.bool_)

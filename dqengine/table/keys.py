@@ -1,19 +1,18 @@
 """Keys, equal as in Qlik: by number where there is one, else by exact text."""
 
-from collections.abc import Sequence, Sized
-from typing import Any
+import functools
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqengine import parallel
-from dqengine.table import arrays, display
+from dqengine.table import arrays, database, display, equality
 from dqengine.table.arrays import Array, Mask, Texts
-from dqengine.table.codes import Block, Blocks
-from dqengine.table.column import Column
+from dqengine.table.codes import Block, Blocks, Plain
+from dqengine.table.column import Column, Tally
 from dqengine.table.values import LONG, LONG_FROM, Held, Joined, Values
-from dqkernels import records
 
 MISSING = -1
 AS_TEXT, LOOSELY = "would match as text", "differs by case or spaces"
@@ -21,8 +20,9 @@ AS_TEXT, LOOSELY = "would match as text", "differs by case or spaces"
 
 def identities(values: Values, blanks: bool = False) -> Array:
     """For each value, a number that equal values share. A blank is MISSING, unless `blanks` makes it a key."""
-    first = np.arange(values.size, dtype=np.int32) if values.first_equal is None else values.first_equal
-    return np.where(values.null if blanks else values.missing, np.int32(MISSING), first)
+    firsts = values.firsts
+    firsts[values.null if blanks else values.missing] = MISSING
+    return firsts
 
 
 def shared_identities(*columns: Values, blanks: bool = False) -> list[Array]:
@@ -45,16 +45,16 @@ def _with_exact_digits(values: Values) -> Values:
 
 def group_sizes(column: Column, among: Mask | None = None) -> Array:
     """For each value, how many rows hold it or an equal one."""
-    first, sizes = column.values.first_equal, column.counts
-    if among is not None:
-        sizes = np.zeros(len(sizes), np.int32)
-        for block in Blocks(column.rows):
-            records.tally(column.read(block)[among[block.start : block.stop]], sizes)
-    if first is None:
-        return sizes
-    repeats, sizes = column.values.repeats, sizes.copy()
-    np.add.at(sizes, first[repeats], sizes[repeats])
-    sizes[repeats] = sizes[first[repeats]]
+    at, first = column.values.repeats
+    if among is None and (column.known_counts is not None or column.is_plain or not len(at)):
+        sizes = column.counts.copy() if len(at) else column.counts
+    else:
+        tally = Tally(column)
+        parallel.drain(lambda block: tally.add(block, among), Blocks(column.rows))
+        sizes = tally.counts
+    if len(at):
+        np.add.at(sizes, first, sizes[at])
+        sizes[at] = sizes[first]
     return sizes
 
 
@@ -62,8 +62,10 @@ def count_distinct(column: Column, values: Mask) -> int:
     """How many different keys the rows hold among these values."""
     if not values.any():
         return 0
-    held, first = values & (column.counts > 0), column.values.first_equal
-    return int(held.sum()) if first is None else len(np.unique(first[held]))
+    held, (at, first) = values & (column.counts > 0), column.values.repeats
+    held[first[held[at]]] = True
+    held[at] = False
+    return int(np.count_nonzero(held))
 
 
 def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Array]:
@@ -71,35 +73,35 @@ def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Arr
     if values.are_distinct:
         return codes, counts
     taken = values.take(codes)
-    first = np.arange(len(codes)) if taken.first_equal is None else taken.first_equal
-    first = np.where(taken.null, taken.null.argmax(), first)
+    first = np.where(taken.null, taken.null.argmax(), taken.firsts)
     totals = np.bincount(first, counts).astype(np.int64)
     return codes[np.flatnonzero(totals)], totals[totals > 0]
 
 
-def _key_table(parts: Sequence[Array]) -> pa.Table:
-    """A composite key, as rows of identities that DuckDB can group and join."""
-    return pa.table(
-        {"row": np.arange(len(parts[0]), dtype=np.int32), **{f"k{i}": part for i, part in enumerate(parts)}}
-    )
+def _as_one(parts: Sequence[Array]) -> Array:
+    """A composite key's rows of identities, as numbers that are equal where all the parts are."""
+
+    def as_numbers() -> Array:
+        return key.astype(np.float64) if size < 2**53 else (key + 2**52).view(np.float64)
+
+    key, size = np.zeros(len(parts[0]), np.int64), 1
+    for part in parts:
+        span = int(part.max(initial=0)) + 1 - MISSING
+        if size * span >= 2**62:
+            key, size = equality.repeats(as_numbers()).firsts(len(key)).astype(np.int64), len(key)
+        key *= span
+        key += part
+        key -= MISSING
+        size *= span
+    return as_numbers()
 
 
-def _key_names(parts: Sized) -> str:
-    return ", ".join(f"k{i}" for i in range(len(parts)))
-
-
-def _identities_by_row(columns: Sequence[Column]) -> list[Array]:
-    return parallel.each(lambda column: column.by_row(identities(column.values)), columns)
-
-
-def query(sql: str, **tables: pa.Table) -> dict[str, Any]:
-    import duckdb
-
-    with duckdb.connect(config={"threads": parallel.threads(), "temp_directory": ""}) as connection:
-        connection.execute("SET enable_progress_bar = false")
-        for name, table in tables.items():
-            connection.register(name, table)
-        return connection.execute(sql).fetchnumpy()
+def _keys_by_row(columns: Sequence[Column]) -> Array:
+    """NaN where every part is missing."""
+    parts = parallel.each(lambda column: column.by_row(identities(column.values)), columns)
+    numbers = _as_one(parts)
+    numbers[functools.reduce(np.maximum, parts) == MISSING] = np.nan
+    return numbers
 
 
 def missing_rows(columns: Sequence[Column], block: Block) -> Mask:
@@ -108,15 +110,12 @@ def missing_rows(columns: Sequence[Column], block: Block) -> Mask:
 
 def repeated_rows(columns: Sequence[Column], among: Mask | None = None) -> tuple[Array, int]:
     """For each row, how often its composite key occurs; and how many keys occur more than once."""
-    table, key = _key_table(_identities_by_row(columns)), _key_names(columns)
-    found = query(
-        f"SELECT row, size, row = earliest AS leads FROM t JOIN (SELECT {key}, count(*) AS size, min(row) AS earliest "
-        f"FROM t WHERE greatest({key}) > {MISSING} GROUP BY ALL HAVING size > 1) USING ({key})",
-        t=table if among is None else table.filter(among),
-    )
-    sizes = np.ones(len(table), np.int32)
-    sizes[found["row"]] = found["size"]
-    return sizes, int(found["leads"].sum())
+    numbers = _keys_by_row(columns)
+    if among is not None:
+        numbers[~among] = np.nan
+    rows = Column("", Held(numbers), Plain(len(numbers)))
+    sizes = group_sizes(rows)
+    return sizes, int(np.count_nonzero(sizes > 1)) - len(rows.values.repeats.at)
 
 
 def superseded_rows(columns: Sequence[Column], by: Column | None, descending: bool) -> Mask:
@@ -128,49 +127,60 @@ def superseded_rows(columns: Sequence[Column], by: Column | None, descending: bo
     rows, superseded = np.flatnonzero(repeated), np.zeros(len(repeated), np.bool_)
     if not len(rows):
         return superseded
-    table, key = _key_table(_identities_by_row([column.select(rows) for column in columns])), _key_names(columns)
+    table = pa.table({"row": rows, "key": _keys_by_row([column.select(rows) for column in columns])})
     direction = "DESC" if descending else "ASC"
     order = f"row {direction}"
     if by is not None:
         values = by.measured
-        codes = by.codes.at(rows, Block(0, 0))
+        codes = by.select(rows).row_codes()
         numbers = values.numbers[codes]
         if values.utc is not None and np.array_equal(np.isnan(values.utc[codes]), np.isnan(numbers)):
             numbers = values.utc[codes]  # the wall clock runs backwards once a year
         # Text orders what a double cannot: change sequences of 35 digits, and columns that hold no numbers.
         spelled = (values.long if values.has_number.any() else ~values.missing)[codes]
-        texts = (
-            values.texts.take(pa.array(codes, mask=~spelled)) if spelled.any() else pa.nulls(len(codes), arrays.TEXT)
-        )
+        texts = arrays.only(arrays.take(values.texts, codes), spelled) if spelled.any() else arrays.no_texts(len(codes))
         table = table.append_column("number", pa.array(numbers, mask=np.isnan(numbers))).append_column("text", texts)
         order = f"number {direction} NULLS LAST, text {direction} NULLS LAST, row DESC"
-    found = query(f"SELECT row FROM t QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY {order}) > 1", t=table)
-    superseded[rows[found["row"]]] = True
+    sql = f"SELECT row FROM t QUALIFY row_number() OVER (PARTITION BY key ORDER BY {order}) > 1 ORDER BY row"
+    for (found,) in database.query(sql, t=table):
+        superseded[found] = True
     return superseded
 
 
 def orphan_values(child: Column, parent: Column) -> Mask:
     """The child's values that no row of the parent holds."""
-    parents, children = shared_identities(parent.values, child.values)
-    held = np.zeros(len(parents) + len(children), np.bool_)
-    held[parents[(parent.counts > 0) & (parents != MISSING)]] = True
-    return ~held[children]
+    mine, theirs = parallel.each(_with_exact_digits, [child.values, parent.values])
+    held, orphans = (parent.counts > 0) > parent.values.missing, np.ones(mine.size, np.bool_)
+    if (these := mine.number_keys) is not None and (those := theirs.number_keys) is not None:
+        orphans &= ~equality.among(these, np.where(held, those, np.nan))
+    if (these := mine.text_keys) is not None and (those := theirs.text_keys) is not None:
+        orphans &= ~equality.among(these, arrays.only(those, held))
+    return orphans
 
 
 def orphan_rows(children: Sequence[Column], parents: Sequence[Column]) -> Mask:
-    shared = [shared_identities(p.values, c.values) for p, c in zip(parents, children, strict=True)]
-    mine = parallel.each(lambda i: children[i].by_row(shared[i][1]), range(len(shared)))
-    return ~rows_among(mine, parallel.each(lambda i: parents[i].by_row(shared[i][0]), range(len(shared))))
+    def by_row(i: int) -> tuple[Array, Array]:
+        theirs, mine = shared_identities(parents[i].values, children[i].values)
+        return children[i].by_row(mine), parents[i].by_row(theirs)
+
+    return ~rows_among(*zip(*parallel.each(by_row, range(len(children))), strict=True))
 
 
 def rows_among(mine: Sequence[Array], theirs: Sequence[Array]) -> Mask:
     """Which of my rows of identities are also theirs."""
-    absent = query(
-        f"SELECT row FROM a ANTI JOIN b USING ({_key_names(mine)})", a=_key_table(mine), b=_key_table(theirs)
-    )
-    found = np.ones(len(mine[0]), np.bool_)
-    found[absent["row"]] = False
-    return found
+    together = _as_one([np.concatenate(pair) for pair in zip(mine, theirs, strict=True)])
+    return equality.among(*np.split(together, [len(mine[0])]))
+
+
+def loosened(texts: Texts) -> Texts:
+    """Without letter case and outer spaces."""
+
+    def loosen(part: slice) -> Texts:
+        offsets, heap = arrays.buffers(some := texts[part])
+        lower = pc.ascii_lower if heap[offsets[0] : offsets[-1]].max(initial=0) < 128 else pc.utf8_lower
+        return lower(pc.utf8_trim_whitespace(some))
+
+    return arrays.built(loosen, len(texts))
 
 
 def near_misses(child: Column, parent: Column, orphans: Mask) -> dict[str, Mask]:
@@ -180,16 +190,11 @@ def near_misses(child: Column, parent: Column, orphans: Mask) -> dict[str, Mask]
     lost = child.values.take(places)
     if not (lost.text_only.any() or parent.values.text_only.any()):
         return {}
-    mine, theirs = lost.spellings, parent.values.spellings.filter(parent.counts > 0)
-
-    def among_theirs(these: Texts, those: Texts) -> Mask:
-        """Hashes the orphans, which are usually far fewer than the parent's keys."""
-        return arrays.to_mask(pc.is_in(these, those.filter(pc.is_in(those, these))))
-
-    as_text = among_theirs(mine, theirs)
-    loosely = among_theirs(*(pc.utf8_lower(pc.utf8_trim_whitespace(texts)) for texts in (mine, theirs))) & ~as_text
-    misses = {}
-    for cause, found in {AS_TEXT: as_text, LOOSELY: loosely}.items():
+    mine, theirs = lost.spellings, arrays.only(parent.values.spellings, parent.counts > 0)
+    if not (loosely := equality.among(loosened(mine), loosened(theirs))).any():
+        return {}
+    as_text, misses = equality.among(mine, theirs), {}
+    for cause, found in {AS_TEXT: as_text, LOOSELY: loosely & ~as_text}.items():
         if found.any():
             misses[cause] = np.zeros(len(orphans), np.bool_)
             misses[cause][places[found]] = True

@@ -28,16 +28,18 @@ class Parsed(NamedTuple):
 def parse_numbers(texts: Texts, decimal: str = ".") -> Parsed:
     found, shows = np.empty(len(texts)), np.empty(len(texts), np.uint8)
     offsets, heap = arrays.buffers(texts)
-    parallel.in_slices(
-        lambda s: numbers.parse_numbers(offsets[s.start :], heap, ord(decimal), found[s], shows[s]), len(texts)
-    )
-    if (inexact := (shows & numbers.INEXACT) != 0).any():
-        bare = texts.filter(inexact)
-        if (shows[inexact] & numbers.DECORATED).any():
-            bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[^0-9eE{decimal}+-]", ""), ",", ".")
-        exact = pc.cast(pc.ascii_trim(bare, " +-"), pa.float64()).to_numpy()
-        found[inexact] *= np.where(np.isinf(exact), np.nan, exact)  # 8E5597 is text, as in Qlik
-        shows[np.isnan(found)] = 0
+
+    def parse(part: slice) -> None:
+        numbers.parse_numbers(offsets[part.start :], heap, ord(decimal), found[part], shows[part])
+        if (inexact := (shows[part] & numbers.INEXACT) != 0).any():
+            bare = texts[part].filter(inexact)
+            if (shows[part][inexact] & numbers.DECORATED).any():
+                bare = pc.replace_substring(pc.replace_substring_regex(bare, f"[^0-9eE{decimal}+-]", ""), ",", ".")
+            exact = pc.cast(pc.ascii_trim(bare, " +-"), pa.float64()).to_numpy()
+            found[part][inexact] *= np.where(np.isinf(exact), np.nan, exact)  # 8E5597 is text, as in Qlik
+            shows[part][np.isnan(found[part])] = 0
+
+    parallel.in_slices(parse, len(texts))
     if texts.null_count:
         found[~arrays.present(texts)] = np.nan
     return Parsed(found, shows)
@@ -134,8 +136,8 @@ def parse_dates(texts: Texts, patterns: list[Pattern], zone: str = "UTC") -> Par
     parallel.in_slices(parse, len(texts))
     if texts.null_count:
         shows[~arrays.present(texts)] = 0
-    days, utc, found = np.full(len(texts), np.nan), None, shows != 0
-    days[found] = clock.to_days(micros[found])
+    days = arrays.computed(lambda part: np.where(shows[part], clock.to_days(micros[part]), np.nan), len(texts))
+    utc = None
     if (zoned := (shows & dates.ZONED) != 0).any():
         utc = np.where(zoned, days, np.nan)
         days[zoned] = clock.local_days(micros[zoned], zone)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dqengine.errors import RulesetError, counted
-from dqengine.table import arrays, clock, dictionary, display, parsing
+from dqengine.table import arrays, clock, display, equality, parsing
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.column import Column, Origin
 from dqengine.table.parsing import Parsed
@@ -52,7 +52,7 @@ def interpret(column: Column, reading: Reading) -> list[str]:
                 column.values = reader.read_declared(source)
     elif reading.type == "text" or (column.origin is Origin.STRINGS and not reading.type):
         column.parsed = reader.read(source.texts) if measured else None
-    else:
+    elif reading.type or not isinstance(source, Shown):  # which the CSV reader gives for plain whole numbers
         column.values = reader.read(source.texts)
     return reader.notes
 
@@ -82,7 +82,7 @@ class _Reader:
             utc = None
             rest = np.isnan(numbers) & arrays.present(texts)
             if rest.any() and self.reading.type not in ("number", "integer"):
-                days = self._dates(texts if rest.all() else texts.filter(rest), rest)
+                days = self._dates(arrays.those(texts, rest), rest)
                 numbers[rest], traits[rest] = days.numbers, days.shows
                 utc = None if days.utc is None else _spread(days.utc, rest, np.nan)
             if not self.wants_number:
@@ -115,7 +115,10 @@ class _Reader:
         either = point.found & comma.found & (point.numbers != comma.numbers)
         for_point, for_comma = point.found & ~comma.found, comma.found & ~point.found
         # Outside semicolon files a plain 1.234 speaks for the point, unless 1.234,5 shows it to be grouping.
-        if delimiter != ";" and not arrays.to_mask(pc.match_substring_regex(texts.filter(for_comma), r"\..*,")).any():
+        if (
+            delimiter != ";"
+            and not arrays.to_mask(pc.match_substring_regex(arrays.those(texts, for_comma), r"\..*,")).any()
+        ):
             for_point |= either & plain
         verdict = self._vote(for_point, for_comma)
         if verdict == 0 and delimiter == "," and not for_comma.any():
@@ -171,11 +174,11 @@ class _Reader:
         codes = (traits & (CODE | LONG)) == CODE
         if not codes.any():
             return
-        first, _ = dictionary.first_equal_numbers(numbers)
-        differs = arrays.to_mask(pc.not_equal(texts, texts.take(first)))
+        at, first = equality.repeats(numbers)
         shared = np.zeros(len(numbers), np.bool_)
-        shared[first[differs]] = True
-        if (clashes := codes & shared[first]).any():
+        shared[first[arrays.differ(arrays.take(texts, at), arrays.take(texts, first))]] = True
+        shared[at] = shared[first]
+        if (clashes := codes & shared).any():
             numbers[clashes], traits[clashes] = np.nan, 0
             cells = counted(self.column.rows_with(clashes), "cell")
             self.notes.append(
@@ -215,11 +218,15 @@ def _spread(some: Array, where: Mask, elsewhere: float | bool) -> Array:
 
 def spelling_traits(texts: Texts, duals: Mask) -> Array:
     """The traits of duals whose numbers are already known."""
+    return arrays.computed(lambda part: _spelling_traits(texts[part], duals[part]), len(texts))
+
+
+def _spelling_traits(texts: Texts, duals: Mask) -> Array:
     traits = np.zeros(len(texts), np.uint8)
     spelled = parsing.parse_numbers(texts)
     traits[duals] = spelled.shows[duals] & (DECIMALS | CODE)
     if (rest := duals & (~spelled.found | ((spelled.shows & DECORATED) != 0))).any():
-        others = texts if rest.all() else texts.filter(rest)
+        others = arrays.those(texts, rest)
         as_date = parsing.parse_dates(others, parsing.ANY_DATE).shows & (DATE | TIME)
         with_comma = 0 if as_date.all() else parsing.parse_numbers(others, ",").shows & DECIMALS
         traits[rest] |= np.where(spelled.found[rest], 0, with_comma | as_date).astype(np.uint8)

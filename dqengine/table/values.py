@@ -1,17 +1,16 @@
 """Values as Qlik has them: a number, a text, both, or NULL."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqengine import parallel
 from dqengine.parallel import once
-from dqengine.table import arrays, dictionary, display
+from dqengine.table import arrays, display, equality
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.display import UNKNOWN, NumberFormat
+from dqengine.table.equality import Repeats
 from dqkernels import hashing
 from dqkernels.dates import DATE, TIME
 from dqkernels.numbers import CODE, DECIMALS, LONG
@@ -42,7 +41,7 @@ class Values:
     @once
     def texts(self) -> Texts:
         """Null where there is none."""
-        return pa.nulls(self.size, arrays.TEXT)
+        return arrays.no_texts(self.size)
 
     @once
     def traits(self) -> Array:
@@ -77,22 +76,28 @@ class Values:
 
     @property
     def text_only(self) -> Mask:
-        return self.has_text & ~self.has_number
+        return self.has_text > self.has_number
+
+    @once
+    def has_words(self) -> bool:
+        """Whether any value is only text."""
+        return any((self.has_text[part] > self.has_number[part]).any() for part in arrays.slices(self.size))
 
     @property
     def null(self) -> Mask:
-        return ~(self.has_text | self.has_number)
+        return np.logical_not(null := self.has_text | self.has_number, out=null)
 
     @once
     def missing(self) -> Mask:
         """NULL, or empty after trimming."""
-        missing, words = self.null, self.text_only
-        if words.any():
-            offsets, starts = arrays.buffers(self.texts)[0], arrays.first_bytes(self.texts)
-            suspects = np.flatnonzero(words & ((starts <= 32) | (starts > 127) | (offsets[1:] == offsets[:-1])))
-            texts = self.texts.take(suspects)
-            missing[suspects] = arrays.to_mask(pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts)))
-        return missing
+        has_text, has_number = self.has_text, self.has_number
+        texts = self.texts if self.has_words else None
+
+        def missing(part: slice) -> Mask:
+            null = ~(has_text[part] | has_number[part])
+            return null if texts is None else null | _blank(texts[part], has_text[part] > has_number[part])
+
+        return arrays.computed(missing, self.size)
 
     @once
     def spellings(self) -> Texts:
@@ -102,30 +107,32 @@ class Values:
             return self.texts
         return arrays.put(self.texts, bare, display.show(self.numbers[bare], self.format))
 
-    @once
-    def first_equal(self) -> Array | None:
-        """Each value's first equal, as in a Qlik field: by number, else by text. None if all are distinct."""
-        by_text, any_long = self.text_only, self.long.any()
-        found = []
-        if self.has_number.any():
-            found.append(
-                dictionary.first_equal_numbers(np.where(self.long, np.nan, self.numbers) if any_long else self.numbers)
-            )
-        if any_long or by_text.any():
-            found.append(dictionary.first_equal_texts(self.texts, by_text | self.long))
-        firsts = [first for first, repeats in found if repeats]
-        return functools.reduce(np.minimum, firsts) if firsts else None
+    @property
+    def number_keys(self) -> Array | None:
+        """Values are equal as in a Qlik field: by number, else by text. These are the ones that go by number."""
+        if not self.has_number.any():
+            return None
+        return np.where(self.long, np.nan, self.numbers) if self.long.any() else self.numbers
+
+    @property
+    def text_keys(self) -> Texts | None:
+        if self.long.any():
+            return arrays.only(self.texts, self.text_only | self.long)
+        return arrays.only(self.texts, self.text_only) if self.has_words else None
 
     @once
-    def repeats(self) -> Array:
-        """The values that equal an earlier one."""
-        if (first := self.first_equal) is None:
-            return arrays.NO_INTS
-        return np.concatenate(
-            parallel.in_slices(
-                lambda s: s.start + np.flatnonzero(first[s] != np.arange(*s.indices(self.size))), self.size
-            )
-        )
+    def repeats(self) -> Repeats:
+        found = [equality.repeats(keys) for keys in (self.number_keys, self.text_keys) if keys is not None]
+        if len(found := [some for some in found if len(some.at)]) < 2:
+            return found[0] if found else Repeats()
+        at, first = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(at, kind="stable")
+        return Repeats(at[order], first[order])
+
+    @property
+    def firsts(self) -> Array:
+        """Each value's first equal."""
+        return self.repeats.firsts(self.size)
 
     def integers(self, where: Mask) -> tuple[Array, Mask]:
         """The whole numbers at `where`, exactly, and which of them fit in 64 bits."""
@@ -133,16 +140,30 @@ class Values:
         fits = np.abs(numbers) < 2.0**63
         integers = np.where(fits, numbers, 0).astype(np.int64)
         if long.any():
-            digits = pc.replace_substring_regex(self.texts.filter(where & self.long), r"^\D*0*|\D", "")
-            negative = numbers[long] < 0
-            short = arrays.to_mask(pc.less_equal(pc.binary_length(digits), 19))
-            size = pc.cast(pc.if_else(short, digits, pa.scalar("0", arrays.TEXT)), pa.uint64()).to_numpy()
-            fits[long] = short & (size - negative < 2**63)
+            texts, negative = arrays.those(self.texts, where & self.long), numbers[long] < 0
+            size = arrays.computed(lambda part: _magnitudes(texts[part]), len(texts))
+            fits[long] = size - negative < 2**63
             integers[long] = np.where(negative, -size.view(np.int64), size.view(np.int64))
         return integers, fits
 
     def take(self, indices: Array) -> "Values":
-        return Held(self.numbers[indices], self.texts.take(indices), self.traits[indices], self.format)
+        return Held(self.numbers[indices], arrays.take(self.texts, indices), self.traits[indices], self.format)
+
+
+def _blank(texts: Texts, words: Mask) -> Mask:
+    offsets, starts = arrays.buffers(texts)[0], arrays.first_bytes(texts)
+    blank = words & ((starts <= 32) | (starts > 127) | (offsets[1:] == offsets[:-1]))
+    if blank.any():
+        suspects = texts.filter(blank)
+        blank[blank] = arrays.to_mask(pc.or_(pc.equal(pc.binary_length(suspects), 0), pc.utf8_is_space(suspects)))
+    return blank
+
+
+def _magnitudes(texts: Texts) -> Array:
+    """Whole numbers without their signs. One of over 19 digits is given as the greatest there is."""
+    digits = pc.replace_substring_regex(texts, r"^\D*0*|\D", "")
+    short = pc.less_equal(pc.binary_length(digits), 19)
+    return pc.cast(pc.if_else(short, digits, pa.scalar(str(2**64 - 1), arrays.TEXT)), pa.uint64()).to_numpy()
 
 
 class Held(Values):
@@ -167,8 +188,12 @@ class Held(Values):
 
     def take(self, indices: Array) -> "Values":
         numbers, texts, traits = (self.__dict__.get(name) for name in ("numbers", "texts", "traits"))
-        taken = (None if array is None else array.take(indices) for array in (numbers, texts, traits))
-        return Held(*taken, self.format)  # type: ignore[call-arg, arg-type]
+        return Held(
+            None if numbers is None else numbers[indices],
+            None if texts is None else arrays.take(texts, indices),
+            None if traits is None else traits[indices],
+            self.format,
+        )
 
 
 class Shown(Values):
@@ -192,7 +217,7 @@ class Shown(Values):
                 pa.nulls(len(known), arrays.TEXT), known, display.show(self.numbers[part][known], self.format)
             )
 
-        return pa.concat_arrays(parallel.in_slices(show, self.size))
+        return arrays.built(show, self.size)
 
     @once
     def traits(self) -> Array:
@@ -217,7 +242,7 @@ class Joined(Values):
 
     @once
     def texts(self) -> Texts:
-        return pa.concat_arrays([part.texts for part in self.parts])
+        return arrays.stitched((part.texts for part in self.parts), self.size)
 
     @once
     def traits(self) -> Array:

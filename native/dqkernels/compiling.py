@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from dqkernels import loading, lowering
-from dqkernels.kernel import HELPERS, KERNELS, Buffer, Kernel
+from dqkernels.kernel import C_FUNCTIONS, HELPERS, KERNELS, Buffer, Kernel, symbol
 
 
 @functools.cache
@@ -44,16 +44,17 @@ def machine_code(share: int, shares: int) -> bytes:
     _register()
     machine, linked = loading.machine(), llvm.parse_assembly("")
     linked.triple, linked.data_layout = machine.triple, str(machine.target_data)
-    for kernel in sorted(KERNELS, key=lambda kernel: (len(kernel.function.__code__.co_code), kernel.name))[
-        share::shares
-    ]:
-        entry = _entry(kernel)
+    entries = [(kernel.function, functools.partial(_entry, kernel)) for kernel in KERNELS]
+    entries += [(function, functools.partial(_c_entry, function)) for function in C_FUNCTIONS]
+    entries.sort(key=lambda pair: (len(pair[0].__code__.co_code), symbol(pair[0])))
+    for function, compile_entry in entries[share::shares]:
+        entry = compile_entry()
         module = llvm.parse_assembly(entry.inspect_llvm())
         module.triple, module.data_layout = linked.triple, linked.data_layout
-        for symbol in (*module.functions, *module.global_variables):
-            if not symbol.is_declaration:
-                symbol.linkage = "external" if symbol.name == entry.native_name else "internal"
-        module.get_function(entry.native_name).name = kernel.name
+        for defined in (*module.functions, *module.global_variables):
+            if not defined.is_declaration:
+                defined.linkage = "external" if defined.name == entry.native_name else "internal"
+        module.get_function(entry.native_name).name = symbol(function)
         linked.link_in(module)
     # No kernel raises, so this also removes the wrappers' calls into numba's and Python's error handling.
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
@@ -72,6 +73,10 @@ def _entry(kernel: Kernel) -> Any:
         store(frame, function(*arguments(frame)))
 
     return numba.cfunc(types.void(types.CPointer(types.int64)), **lowering.OPTIONS)(entry)
+
+
+def _c_entry(function: Any) -> Any:
+    return numba.cfunc(types.int64(*[types.int64] * function.__code__.co_argcount), **lowering.OPTIONS)(function)
 
 
 if __name__ == "__main__":

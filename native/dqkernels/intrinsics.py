@@ -10,6 +10,10 @@ def word(data: NDArray[Any], at: int) -> int:
     """The 8 bytes at data[at], unaligned. Bytes past the end read as zero."""
 
 
+def inner_word(data: NDArray[Any], at: int) -> int:
+    """The same, where the caller knows that all 8 bytes are there."""
+
+
 def put_word(data: NDArray[Any], at: int, value: int) -> None:
     """Store 8 bytes at data[at], unaligned. Bytes past the end are dropped."""
 
@@ -54,3 +58,17 @@ def checked_subtract(a: int, b: int) -> tuple[int, bool]: ...
 
 
 def checked_multiply(a: int, b: int) -> tuple[int, bool]: ...
+
+
+def peek(address: int) -> int:
+    """The word at an address."""
+
+
+def poke(address: int, value: int) -> None: ...
+
+
+def add_atomically(address: int, value: int) -> None: ...
+
+
+def call(address: int, arguments: tuple[int, ...]) -> int:
+    """Call a C function of whole words."""

@@ -24,12 +24,19 @@ class Buffer(NamedTuple):
 Bytes = Annotated[NDArray[np.uint8], Buffer(np.dtype(np.uint8), False)]
 Ints = Annotated[NDArray[np.int64], Buffer(np.dtype(np.int64), False)]
 Floats = Annotated[NDArray[np.float64], Buffer(np.dtype(np.float64), False)]
+Int32s = Annotated[NDArray[np.int32], Buffer(np.dtype(np.int32), False)]
 OutBytes = Annotated[NDArray[np.uint8], Buffer(np.dtype(np.uint8), True)]
 OutInt32s = Annotated[NDArray[np.int32], Buffer(np.dtype(np.int32), True)]
 OutInts = Annotated[NDArray[np.int64], Buffer(np.dtype(np.int64), True)]
 OutFloats = Annotated[NDArray[np.float64], Buffer(np.dtype(np.float64), True)]
 
 _FORMATS = {int: "q", float: "d", bool: "?7x"}
+# numpy's ABI puts an array's address first in its object. Reading it there takes a tenth of the time of `.ctypes`.
+_DATA, _pointer_at = object.__basicsize__, ctypes.c_void_p.from_address
+
+
+def symbol(function: Callable[..., Any]) -> str:
+    return f"{function.__module__.replace('.', '_')}_{function.__name__}"
 
 
 class Kernel:
@@ -39,7 +46,7 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.name = function, f"{function.__module__.replace('.', '_')}_{function.__name__}"
+        self.function, self.name = function, symbol(function)
         *parameters, returns = function.__annotations__.values()
         self.parameters: list[Any] = [kind if kind in _FORMATS else typing.get_args(kind)[1] for kind in parameters]
         self.results: tuple[type, ...] = typing.get_args(returns) or ((returns,) if returns else ())
@@ -63,7 +70,7 @@ class Kernel:
             flags = given.flags
             if given.dtype != kind.dtype or given.ndim != 1 or not flags.c_contiguous or kind.written > flags.writeable:
                 raise TypeError(f"{self.name} needs {kind}, but got {given.dtype} with {flags}")
-            slots += given.ctypes.data, len(given)
+            slots += _pointer_at(id(given) + _DATA).value or 0, len(given)
         frame = self._frame(*slots)
         code(frame)  # ctypes releases the GIL
         results = self._unpack(frame)
@@ -71,6 +78,7 @@ class Kernel:
 
 
 KERNELS: list[Kernel] = []
+C_FUNCTIONS: list[Callable[..., int]] = []
 HELPERS: list[Callable[..., Any]] = []
 
 
@@ -78,6 +86,12 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Mark an entry point. Its annotations give the one signature that it is compiled for."""
     KERNELS.append(declared := Kernel(function))
     return functools.wraps(function)(lambda *arguments: declared.run(*arguments))  # type: ignore[return-value]
+
+
+def c_function(function: Callable[P, int]) -> Callable[P, int]:
+    """Mark a function of whole words that a library calls. `loading.address` says where it is."""
+    C_FUNCTIONS.append(function)
+    return function
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:

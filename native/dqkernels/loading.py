@@ -16,7 +16,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from dqkernels.kernel import Kernel
+from dqkernels.kernel import Kernel, symbol
 
 log = logging.getLogger(__name__)
 _lock = threading.Lock()
@@ -25,13 +25,17 @@ _DIGEST = hashlib.sha256().digest_size
 
 
 def entry(kernel: Kernel) -> Callable[..., Any]:
-    with _lock:
-        if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
+    if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
+        with _lock:
             from dqkernels import compiling
 
             return compiling.dispatcher(kernel)
-        code = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_engine().get_function_address(kernel.name))
-    return functools.partial(kernel.call, code)
+    return functools.partial(kernel.call, ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address(kernel.function)))
+
+
+def address(function: Callable[..., Any]) -> int:
+    with _lock:
+        return _engine().get_function_address(symbol(function))
 
 
 def machine() -> llvm.TargetMachine:
@@ -53,6 +57,7 @@ def _engine() -> llvm.ExecutionEngine:
     for code in marshal.loads(_machine_code()):
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # arrays call on `allocation` until the very end
     return engine
 
 

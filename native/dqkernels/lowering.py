@@ -74,6 +74,11 @@ def word(builder: Any, data: Any, at: Any) -> Any:
     return _load(builder, data, at, _I64, 8)
 
 
+@_operation(types.int64, None, types.int64)
+def inner_word(builder: Any, data: Any, at: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(data.data, [at]), _I64.as_pointer()), align=1)
+
+
 @_operation(types.int64, None, types.int64, types.int64)
 def stops(builder: Any, data: Any, at: Any, byte: Any) -> Any:
     lanes = ir.VectorType(_I8, 64)
@@ -159,6 +164,27 @@ def bytes_equal_to(builder: Any, value: Any, byte: Any) -> Any:
     repeated = builder.mul(byte, _I64(0x0101010101010101))
     equal = builder.icmp_unsigned("==", builder.bitcast(value, lanes), builder.bitcast(repeated, lanes))
     return builder.bitcast(builder.sext(equal, lanes), _I64)
+
+
+@_operation(types.int64, types.int64)
+def peek(builder: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, _I64.as_pointer()))
+
+
+@_operation(types.void, types.int64, types.int64)
+def poke(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.inttoptr(address, _I64.as_pointer()))
+
+
+@_operation(types.void, types.int64, types.int64)
+def add_atomically(builder: Any, address: Any, value: Any) -> None:
+    builder.atomic_rmw("add", builder.inttoptr(address, _I64.as_pointer()), value, "seq_cst")
+
+
+@_operation(types.int64, types.int64, None)
+def call(builder: Any, address: Any, arguments: Any) -> Any:
+    words = cgutils.unpack_tuple(builder, arguments)
+    return builder.call(builder.inttoptr(address, ir.FunctionType(_I64, [_I64] * len(words)).as_pointer()), words)
 
 
 def frame_reader(parameters: list[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dqkernels.intrinsics import shift_right, wrapping_multiply
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutFloats, helper, kernel
 from dqkernels.spans import head
 
@@ -16,6 +17,7 @@ SEPARATED = 128  # has a point or a comma, so the decimal convention matters
 _OTHER, _SPACE, _MINUS, _PLUS, _CURRENCY, _PERCENT, _OPEN, _CLOSE = range(8)
 _POWERS = np.array([float(10**n) for n in range(23)])
 _POINT, _COMMA, _APOSTROPHE = 46, 44, 39
+_ZEROS = 0x3030303030303030
 
 
 @helper
@@ -123,3 +125,29 @@ def parse_numbers(offsets: Ints, heap: Bytes, decimal: int, numbers: OutFloats, 
     """Give each text its number, or NaN, and what its spelling shows. `decimal` is the point's or the comma's byte."""
     for i in range(len(numbers)):
         numbers[i], shows[i] = _parse(heap, offsets[i], offsets[i + 1], decimal)
+
+
+@helper
+def _eight_digits(text: int, length: int) -> int:
+    """The number that up to 8 bytes spell, or -1."""
+    digits = (text ^ _ZEROS) << 4 * (8 - length) << 4 * (8 - length)
+    if (digits | (digits & 0x0F0F0F0F0F0F0F0F) + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F:
+        return -1
+    digits = shift_right(wrapping_multiply(digits, 10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
+    digits = shift_right(wrapping_multiply(digits, 100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
+    return shift_right(wrapping_multiply(digits, 10_000 << 32 | 1), 32)
+
+
+@kernel
+def parse_counts(views: Ints, numbers: OutFloats) -> bool:
+    """Read short views that are empty, or just digits with no leading zero. Returns whether all are."""
+    for i in range(len(numbers)):
+        start, rest = views[2 * i], views[2 * i + 1]
+        length = rest >> 24
+        if rest < 0 or (length > 1 and start & 255 == 48):
+            return False
+        high, low = _eight_digits(start, min(length, 8)), _eight_digits(rest, max(length - 8, 0))
+        if high < 0 or low < 0:
+            return False
+        numbers[i] = high * _POWERS[max(length - 8, 0)] + low if length else np.nan
+    return True

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import prefetch, put_word, shift_right, trailing_zeros, word, wrapping_multiply
+from dqkernels.intrinsics import inner_word, prefetch, put_word, shift_right, trailing_zeros, word, wrapping_multiply
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutInt32s, OutInts, kernel
 from dqkernels.spans import copy, head
 
@@ -12,21 +12,35 @@ _AHEAD = 48  # how far prefetching runs ahead
 
 
 @kernel
-def unpack(records: Bytes, size: int, bit: int, width: int, bias: int, null: int, codes: OutInts) -> tuple[int, bool]:
-    """Read one field. A negative index becomes `null`.
+def unpack(records: Bytes, stride: int, bit: int, width: int, bias: int, null: int, codes: OutInts) -> tuple[int, bool]:
+    """Read one field of records that are `stride` bits apart. A negative index becomes `null`.
 
     Returns the highest index, which the caller must check, and whether any was -1, which Qlik never writes.
     """
-    at, shift, mask = bit >> 3, bit & 7, (1 << width) - 1
-    highest, odd = -1, False
-    for row in range(len(codes)):
-        prefetch(records, at + 64 * size)
-        index = ((word(records, at) >> shift) & mask) + bias
-        highest = max(highest, index)
-        odd |= index == -1
-        codes[row] = null if index < 0 else index
-        at += size
+    mask, highest, odd = (1 << width) - 1, -1, False
+    inner = max(0, min(len(codes), (8 * len(records) - 64 - bit) // stride if stride else 0))
+    for row in range(inner):
+        at = bit + row * stride
+        prefetch(records, (at >> 3) + 2048)
+        index = ((inner_word(records, at >> 3) >> (at & 7)) & mask) + bias
+        highest, odd, codes[row] = max(highest, index), odd | (index == -1), null if index < 0 else index
+    for row in range(inner, len(codes)):
+        at = bit + row * stride
+        index = ((word(records, at >> 3) >> (at & 7)) & mask) + bias
+        highest, odd, codes[row] = max(highest, index), odd | (index == -1), null if index < 0 else index
     return highest, odd
+
+
+@kernel
+def squeeze(codes: Ints, width: int, packed: OutBytes, bit: int) -> None:
+    """Append codes of `width` bits to the `bit` that are there."""
+    at, filled = bit >> 3, bit & 7
+    pending = word(packed, at) & ((1 << filled) - 1)
+    for code in codes:
+        pending |= code << filled
+        put_word(packed, at, pending)
+        filled += width
+        at, pending, filled = at + (filled >> 3), pending >> (filled & ~7), filled & 7
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Helpers on runs of bytes, a word at a time."""
 
-from dqkernels.intrinsics import prefetch, put_word, word
+from dqkernels.intrinsics import inner_word, prefetch, put_word, word
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
 
 # A view is a span in two words. Up to INLINE bytes it holds them, and their count in the top byte of 32 bits, so
@@ -25,10 +25,12 @@ def copy(source: Bytes, start: int, length: int, target: OutBytes, at: int) -> N
 
 @helper
 def same(a: Bytes, at: int, b: Bytes, to: int, length: int) -> bool:
-    done = 0
-    while done < length and head(a, at + done, length - done) == head(b, to + done, length - done):
-        done += 8
-    return done >= length
+    if length < 8:
+        return head(a, at, length) == head(b, to, length)
+    done, differ = 0, inner_word(a, at + length - 8) ^ inner_word(b, to + length - 8)
+    while done < length - 8:
+        differ, done = differ | inner_word(a, at + done) ^ inner_word(b, to + done), done + 8
+    return differ == 0
 
 
 @helper

@@ -1,29 +1,26 @@
 """Reads delimited text into dictionary-encoded columns, tokenising one batch while the last is encoded."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dqengine import parallel, progress, trace
 from dqengine.errors import counted
 from dqengine.formats.csv import layout as layouts
+from dqengine.formats.csv.encoder import Encoder
 from dqengine.formats.csv.layout import Chunked
 from dqengine.formats.csv.rows import NO_DELIMITER, Rows, split
 from dqengine.formats.csv.text import CHUNK
+from dqengine.formats.qvd.header import MAX_ROWS
 from dqengine.formats.source import Source, distinct_names, match_names
-from dqengine.table import arrays
+from dqengine.table import dictionary
 from dqengine.table.arrays import Array
-from dqengine.table.codes import Chained, Codes, Listed, Plain
-from dqengine.table.column import Column, Malformed, Origin, Table
+from dqengine.table.column import Malformed, Table
 from dqengine.table.dictionary import Dictionary
-from dqengine.table.values import Held
 from dqkernels.delimited import CELLS, FILLED, LINE, REST_END, REST_START
 
 
@@ -93,62 +90,34 @@ class _File:
         return np.flatnonzero(((cells < self.named) & (filled > 0)) | (filled > len(self.layout.headings)))
 
 
-@dataclass
-class _Encoder:
-    dictionary: Dictionary = field(default_factory=Dictionary)
-    parts: list[Codes] = field(default_factory=list)
-    slab: Array = field(default_factory=lambda: arrays.NO_BYTES)
-
-    def add(self, rows: Rows, position: int) -> None:
-        before = self.dictionary.count
-        codes = self.dictionary.add(rows.data, rows.views[position])
-        if self.dictionary.appending:
-            self.parts.append(Plain(len(rows), before))
-        else:
-            kept = self._room(len(codes), np.min_scalar_type(self.dictionary.count))
-            kept[:] = codes
-            self.parts.append(Listed(kept))
-
-    def _room(self, count: int, kind: np.dtype[Any]) -> Array:
-        """Codes are cut from slabs that grow with the file, since large arrays get pages that fault far less."""
-        if self.slab.dtype != kind or len(self.slab) < count:
-            self.slab = np.empty(max(count, min(4 * self.dictionary.seen, (16 << 20) // kind.itemsize)), kind)
-        room, self.slab = self.slab[:count], self.slab[count:]
-        return room
-
-    def column(self, name: str, nulls: Sequence[str]) -> Column:
-        texts = self.dictionary.texts()
-        offsets, _ = arrays.buffers(texts)
-        given = offsets[1:] > offsets[:-1]
-        if nulls:
-            given &= ~arrays.to_mask(pc.is_in(texts, pa.array(nulls, arrays.TEXT)))
-        return Column(name, Held(texts=arrays.only(texts, given)), Chained(self.parts), Origin.CELLS)
-
-
 class _Loader:
-    def __init__(self, encoders: dict[str, _Encoder], limit: int | None) -> None:
+    def __init__(self, encoders: dict[str, Encoder], limit: int | None, total_bytes: int) -> None:
         self.encoders, self.limit, self.count = encoders, limit, 0
+        self._total_bytes, self._bytes = total_bytes, 0
         self._extras = Dictionary()
         self._malformed: list[tuple[Array, Array, Array]] = []
 
-    def load(self, file: _File, batches: Iterator[Rows], match: dict[str, str], pool: ThreadPoolExecutor) -> int:
+    def load(self, file: _File, batches: Iterator[Rows], match: dict[str, str], pool: parallel.Crew) -> int:
         positions, before = {name: i for i, name in enumerate(file.all_names)}, self.count
         work = [(encoder, positions.get(match.get(name, name))) for name, encoder in self.encoders.items()]
-        pending: list[Future[None]] = []
         for rows in batches:
             if self.limit is not None:
                 rows = rows.where(slice(self.limit - self.count))
-            _wait(pending)
-            # Each thread takes the next column, the dearest first, so that they finish together.
-            queue = iter(sorted(work, key=lambda job: -job[0].dictionary.cost))
-            pending = [pool.submit(_encode, rows, queue) for _ in range(parallel.threads())]
             if len(odd := file.malformed(rows)):
                 lines, starts, ends = (rows.facts[fact, odd] for fact in (LINE, REST_START, REST_END))
                 self._malformed.append((self.count + odd, lines, self._extras.add_spans(rows.data, starts, ends)))
-            self.count += len(rows)
+            pool.finish()
+            dictionary.keep_within_memory([encoder.dictionary for encoder in self.encoders.values()])
+            self.count, self._bytes = self.count + len(rows), self._bytes + len(rows.data)
+            expected = min(self.count * self._total_bytes // max(self._bytes, 1) * 17 // 16, self.limit or MAX_ROWS)
+            # The dearest columns first, so that the threads finish together.
+            work.sort(key=lambda job: -job[0].dictionary.searched_bytes)
+            pool.start([functools.partial(_encode, rows, *job, expected) for job in work])
             if self.count == self.limit:
                 break
-        _wait(pending)
+            if self.count > MAX_ROWS:
+                raise file.text.file.error(f"takes its table past the limit of {MAX_ROWS:,} rows")
+        pool.finish()
         return self.count - before
 
     def malformed(self) -> Malformed | None:
@@ -168,17 +137,18 @@ class CsvSource(Source):
         self._unnamed = list(dict.fromkeys(name for file in self._files for name in file.all_names[file.named :]))
 
     def load(self, names: Collection[str], limit: int | None = None) -> Table:
-        encoders = {name: _Encoder() for name in self.names if name in names}
+        nulls = self.options.nulls
+        encoders = {name: Encoder(nulls) for name in self.names if name in names}
         if len(encoders) == len(self.names):
-            encoders |= {name: _Encoder() for name in self._unnamed}
-        loader = _Loader(encoders, limit)
-        with ThreadPoolExecutor(parallel.threads()) as pool:
+            encoders |= {name: Encoder(nulls) for name in self._unnamed}
+        loader = _Loader(encoders, limit, sum(file.size for file in self.files))
+        with parallel.Crew() as pool:
             for file, match in zip(self._files, self._matches, strict=True):
                 if loader.count != limit:
                     with trace.step("file", path=file.text.file.path) as outcome, file.opened() as batches:
                         outcome["rows"] = loader.load(file, batches, match, pool)
         held = {name for file in self._files for name in file.all_names[: file.filled]}.union(self.names)
-        columns = {name: encoder.column(name, self.options.nulls) for name, encoder in encoders.items() if name in held}
+        columns = {name: encoder.column(name) for name, encoder in encoders.items() if name in held}
         return Table(loader.count, columns, notes=self._notes(), malformed=loader.malformed())
 
     def _notes(self) -> list[str]:
@@ -200,14 +170,6 @@ class CsvSource(Source):
         ]
 
 
-def _encode(rows: Rows, queue: Iterator[tuple[_Encoder, int | None]]) -> None:
-    for encoder, position in queue:
-        if position is None:  # an unnamed column that only other files have
-            encoder.add(Rows.blank(len(rows)), 0)
-        else:
-            encoder.add(rows, position)
-
-
-def _wait(pending: list[Future[None]]) -> None:
-    for future in pending:
-        future.result()
+def _encode(rows: Rows, encoder: Encoder, position: int | None, expected: int) -> None:
+    """The position is None for an unnamed column that only other files have."""
+    encoder.add(rows.data, Rows.blank(len(rows)).views[0] if position is None else rows.views[position], expected)

@@ -34,7 +34,8 @@ def write(table: Table, name: str, out: BinaryIO) -> int:
 def _defuse(texts: Texts) -> tuple[Texts, Mask]:
     risky = arrays.to_mask(pc.match_substring_regex(texts, r"(?s)^(?:\s*[=+@-].|[\t\r])"))
     if risky.any():
-        suspects = texts.filter(risky)
+        suspects = arrays.those(texts, risky)
         risky[risky] = ~(parsing.parse_numbers(suspects).found | parsing.parse_numbers(suspects, ",").found)
-        texts = arrays.put(texts, risky, arrays.join("'", texts.filter(risky)))
+        live = arrays.those(texts, risky)
+        texts = arrays.put(texts, risky, arrays.built(lambda part: arrays.join("'", live[part]), len(live)))
     return texts, risky

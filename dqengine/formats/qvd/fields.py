@@ -36,14 +36,14 @@ def plan(column: Column) -> Planned:
         return _encode(column, values)
     keep = counts[:-1] > 0
     subset = None if keep.all() else values.raw_subset(keep)
-    length = values.field.length if subset is None else sum(map(len, subset))
+    length = values.field.length if subset is None else len(subset)
     field = _field(column, int(np.count_nonzero(keep)), length, bool(counts[-1]), values.field.tags)
 
     def stored() -> Array:
         return _numbered(np.append(keep, False), field.bias)
 
     if subset is not None:
-        return Planned(column, field, lambda: iter(subset), stored)
+        return Planned(column, field, lambda: iter([subset]), stored)
     intact = isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == field.bias
     return Planned(column, field, values.raw, stored, values.qvd if intact else None)
 
@@ -63,27 +63,34 @@ def _field(column: Column, count: int, length: int, nulls: bool, tags: tuple[str
 
 def _encode(column: Column, values: Values) -> Planned:
     """One symbol for each distinct value that a row holds."""
-    null, first, keep = values.null, values.first_equal, column.counts > 0
+    null, (at, first), keep = values.null, values.repeats, column.counts > 0
     nulls = bool((keep & null).any())
     keep &= ~null
-    respelled = 0
-    if first is not None:
-        held, keep = keep, np.zeros(values.size, np.bool_)
-        keep[first if held.all() else first[held]] = True
-        duals = held & values.has_number & values.has_text
-        if values.spelled_freely and duals.any() and len(repeats := values.repeats[duals[values.repeats]]):
-            differs = pc.not_equal(values.texts.take(repeats), values.texts.take(first[repeats]))
-            respelled = int(column.counts[repeats[arrays.to_mask(differs)]].sum())
-    picks = np.flatnonzero(keep)
-    runs = parallel.in_slices(lambda part: _encode_run(values.take(picks[part]), column), len(picks))
-    tags = tuple(tag for tag in _TAGS if len(picks) and all(tag in true for _, true in runs))
-    field = _field(column, len(picks), sum(len(data) for data, _ in runs), nulls, tags)
+    respelled, held = 0, keep[at]
+    keep[first[held]], keep[at] = True, False
+    if values.spelled_freely and (duals := held & values.has_number[at] & values.has_text[at]).any():
+        differs = arrays.differ(arrays.take(values.texts, at[duals]), arrays.take(values.texts, first[duals]))
+        respelled = int(column.counts[at[duals][differs]].sum())
+
+    def encode(part: slice) -> tuple[Array, set[str]]:
+        picks = part.start + np.flatnonzero(keep[part])
+        return _encode_run(values.take(picks), column) if len(picks) else (arrays.NO_BYTES, set(_TAGS))
+
+    count, true, heaps, length, room = int(np.count_nonzero(keep)), set(_TAGS), [], 0, arrays.NO_BYTES
+    for data, holding in parallel.ordered(encode, arrays.slices(values.size)):
+        if len(room) < len(data):  # few long arrays, since those are what a memory limit moves to disk
+            room = np.empty(max(len(data), min(length, 1 << 26)), np.uint8)
+        heaps.append(kept := room[: len(data)])
+        kept[:], room, length = data, room[len(data) :], length + len(data)
+        true &= holding
+    field = _field(column, count, length, nulls, tuple(tag for tag in _TAGS if count and tag in true))
 
     def stored() -> Array:
         indices = _numbered(keep, field.bias)
-        return indices if first is None else indices[first]
+        indices[at] = indices[first]
+        return indices
 
-    return Planned(column, field, lambda: (data for data, _ in runs), stored, respelled=respelled)
+    return Planned(column, field, lambda: iter(heaps), stored, respelled=respelled)
 
 
 def _encode_run(values: Values, column: Column) -> tuple[Array, set[str]]:

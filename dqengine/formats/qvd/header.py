@@ -16,6 +16,7 @@ MAX_ROWS = 2**31 - 2
 _MAX_EMPTY_RECORDS = 10_000_000  # records of no bytes: the file's size cannot vouch for their count
 _FORMAT_ELEMENTS = ("Type", "nDec", "UseThou", "Fmt", "Dec", "Thou")
 _DEFAULT_FORMAT = astuple(NumberFormat())
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -107,13 +108,18 @@ def _what_instead(start: bytes) -> str:
 
 def _integer(element: ET.Element, name: str, least: int = 0) -> int:
     text = (element.findtext(name) or "").strip()
-    if not re.fullmatch(r"-?[0-9]{1,18}", text) or int(text) < least:
+    if not _INTEGER.fullmatch(text) or (number := int(text)) < least:
         raise ValueError(f'its header gives "{text[:30]}" for {name}')
-    return int(text)
+    return number
+
+
+def _inside(element: ET.Element, name: str) -> list[ET.Element]:
+    """A path such as Tags/* would be followed in Python, at many times the cost."""
+    return [child for found in element.findall(name) for child in found]
 
 
 def _strings(element: ET.Element, name: str) -> tuple[str, ...]:
-    return tuple(tag.text or "" for tag in element.iterfind(f"{name}/String"))
+    return tuple(tag.text or "" for tag in _inside(element, name) if tag.tag == "String")
 
 
 def _field(element: ET.Element) -> Field:
@@ -136,13 +142,14 @@ def _field(element: ET.Element) -> Field:
 def _header(root: ET.Element) -> Header:
     header = Header(
         name=root.findtext("TableName", ""),
-        fields=[_field(element) for element in root.iterfind("Fields/*")],
+        fields=[_field(element) for element in _inside(root, "Fields")],
         record_size=_integer(root, "RecordByteSize"),
         rows=_integer(root, "NoOfRecords"),
         records_offset=_integer(root, "Offset"),
         lineage=tuple(
             (entry.findtext("Discriminator", ""), entry.findtext("Statement", ""))
-            for entry in root.iterfind("Lineage/LineageInfo")
+            for entry in _inside(root, "Lineage")
+            if entry.tag == "LineageInfo"
         ),
         comment=root.findtext("Comment", ""),
         tags=_strings(root, "TableTags"),

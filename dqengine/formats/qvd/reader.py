@@ -24,6 +24,7 @@ from dqkernels import records, symbols
 
 _CHUNK = 1 << 18
 _RUN = 1 << 16
+_FEW_ROWS = 4096
 
 
 class QvdFile:
@@ -73,7 +74,8 @@ class Symbols(Values):
     @once
     def _decoded(self) -> _Decoded:
         # A field that begins with plain text has little else to offer, so its texts are taken in the same pass.
-        with_texts = bool(self.field.length) and self.qvd.read(self.field.offset, 1)[0] == symbols.TEXT
+        # So are a short field's, where a second pass would cost more than the texts.
+        with_texts = self.field.length < _CHUNK // 8 or self.qvd.read(self.field.offset, 1)[0] == symbols.TEXT
         return self._decode(with_texts, 0, self.field.symbols, 0, self.field.length)
 
     @once
@@ -89,7 +91,7 @@ class Symbols(Values):
         if self._decoded.texts is not None:
             return self._decoded.texts
         if not self.has_text.any():
-            return pa.nulls(self.size, arrays.TEXT)
+            return arrays.no_texts(self.size)
         return self._decode(True, 0, self.field.symbols, 0, self.field.length).texts
 
     @once
@@ -119,16 +121,18 @@ class Symbols(Values):
         decoded = self._decode(True, 0, count, 0, self.field.length, to_the_end=False)
         return spelled(decoded.numbers, decoded.texts, self.format)
 
-    def raw_subset(self, keep: Mask) -> list[Array]:
+    def raw_subset(self, keep: Mask) -> Array:
         """The bytes of the symbols that `keep` marks."""
 
         def subset(marks: tuple[tuple[int, int], ...]) -> Array:
             (first, start), (last, stop) = marks
             data = self.qvd.read(self.field.offset + start, stop - start)
-            return data[: symbols.keep_only(data, keep[first:last].view(np.uint8))].copy()
+            return data[: symbols.keep_only(data, keep[first:last].view(np.uint8))]
 
-        marks = self._decoded.marks
-        return parallel.each(subset, itertools.pairwise([*marks[:-1:16], marks[-1]]))
+        marks, kept, size = self._decoded.marks, np.empty(self.field.length, np.uint8), 0
+        for data in parallel.ordered(subset, itertools.pairwise([*marks[:-1:4], marks[-1]])):
+            kept[size : (size := size + len(data))] = data
+        return kept[:size]
 
     @once
     def is_qlik_shaped(self) -> bool:
@@ -136,7 +140,7 @@ class Symbols(Values):
         if self._decoded.met & symbols.NOT_ASCII:
             _ = self.texts  # decoding validates them
         numeric = (self._decoded.tags & (symbols.INT | symbols.DOUBLE)) != 0
-        return bool((np.isfinite(self.numbers) == numeric).all()) and self.first_equal is None
+        return bool((np.isfinite(self.numbers) == numeric).all()) and not len(self.repeats.at)
 
     def raw(self) -> Iterator[Array]:
         for start in range(0, self.field.length, 4 * _CHUNK):
@@ -188,7 +192,7 @@ class Packed:
 
     def _unpack(self, data: Array, count: int) -> Array:
         field, size, codes = self.field, self.qvd.header.record_size, np.empty(count, np.int64)
-        highest, odd = records.unpack(data, size, field.bit, field.width, field.bias, field.symbols, codes)
+        highest, odd = records.unpack(data, 8 * size, field.bit, field.width, field.bias, field.symbols, codes)
         # qvdrs stores NULL as the index after the last symbol, which is where we keep it too.
         if highest >= field.symbols + (field.bias == 0):
             raise damaged(
@@ -235,4 +239,9 @@ class QvdSource(Source):
             field, whole = qvd.fields[match[name]], block.size == qvd.header.rows
             stored = (Symbols(qvd, field), Packed(qvd, field)) if whole else _first_rows(qvd, field, block)
             parts.append(Column(name, *stored, comment=field.comment, tags=field.tags))
-        return Column.appended(parts)
+        column = Column.appended(parts)
+        if (
+            0 < column.rows < _FEW_ROWS * (len(parts) - 1)
+        ):  # each pass over many small files costs more than their codes
+            column.codes = Listed(column.row_codes().astype(np.int32))
+        return column

@@ -1,0 +1,99 @@
+"""Parquet files as a source. They are read a batch at a time, so that strings are never held by row."""
+
+import contextlib
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from dqengine import parallel, trace
+from dqengine.formats import frames
+from dqengine.formats.files import InputFile
+from dqengine.formats.qvd.header import MAX_ROWS
+from dqengine.formats.source import Source, match_names
+from dqengine.table import arrays, dictionary
+from dqengine.table.column import Column, Table
+
+_BATCH_BYTES = 16 << 20
+
+
+@contextlib.contextmanager
+def _opened(file: InputFile) -> Iterator[Any]:
+    import pyarrow.parquet as pq
+
+    with file.open() as stream:
+        try:
+            yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise file.error(f"is not Parquet, or is damaged: {' '.join(str(error).split())}") from None
+
+
+class _Collector:
+    def __init__(self, kind: pa.DataType, rows: int) -> None:
+        self.kind, self.chunks = kind, list[pa.Array]()
+        self.strings = frames.Strings(rows) if frames.is_text(kind) else None
+        self.flat = arrays.Flat(kind, rows) if arrays.is_flat(kind) else None
+
+    def add(self, chunk: pa.Array) -> None:
+        chunk.validate(full=True)
+        (taker.add if (taker := self.strings or self.flat) else self.chunks.append)(chunk.cast(self.kind))
+
+    def column(self, name: str, zone: str) -> Column:
+        if self.strings:
+            return self.strings.column(name)
+        return frames.from_arrow(
+            name, pa.chunked_array([self.flat.array()] if self.flat else self.chunks, self.kind), zone
+        )
+
+
+class ParquetSource(Source):
+    def __init__(self, files: Sequence[InputFile], zone: str) -> None:
+        self.files, self.zone, self.schemas, self.sizes = files, zone, [], []
+        for file in files:
+            with _opened(file) as parquet:
+                if len(set(parquet.schema_arrow.names)) < len(parquet.schema_arrow):
+                    raise file.error("has two columns of one name; rename one")
+                self.schemas.append(parquet.schema_arrow)
+                self.sizes.append(parquet.metadata.num_rows)
+        self.names, self._matches = self.schemas[0].names, match_names(files, [s.names for s in self.schemas])
+
+    def _type(self, name: str) -> pa.DataType:
+        own = [pa.schema([(name, s.field(m[name]).type)]) for s, m in zip(self.schemas, self._matches, strict=True)]
+        try:
+            return pa.unify_schemas(own, promote_options="permissive").types[0]
+        except pa.ArrowException as error:
+            raise self.files[0].error(f"the files of its table disagree on a column's type: {error}") from None
+
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
+        rows = left = sum(self.sizes) if limit is None else min(limit, sum(self.sizes))
+        if not 0 <= rows <= MAX_ROWS:
+            raise self.files[0].error(f"is past the limit of {MAX_ROWS:,} rows")
+        collectors = {name: _Collector(self._type(name), rows) for name in self.names if name in names}
+        for file, match, size in zip(self.files, self._matches, self.sizes, strict=True):
+            with trace.step("file", path=file.path) as outcome:
+                outcome["rows"], left = (wanted := min(left, size)), left - wanted
+                if wanted and collectors:
+                    _collect(file, {match[name]: collector for name, collector in collectors.items()}, wanted)
+        with parallel.suited_to(rows):
+            columns = parallel.each(lambda name: collectors[name].column(name, self.zone), collectors)
+        return Table(rows, dict(zip(collectors, columns, strict=True)))
+
+
+def _collect(file: InputFile, collectors: dict[str, _Collector], rows: int) -> None:
+    """One batch is encoded while the next is read."""
+    dictionaries = [collector.strings.dictionary for collector in collectors.values() if collector.strings]
+    with _opened(file) as parquet, parallel.Crew() as crew:
+        first = parquet.metadata.row_group(0)
+        row_bytes = max(first.total_byte_size // max(first.num_rows, 1), 16 * len(collectors))
+        for batch in parquet.iter_batches(
+            max(_BATCH_BYTES // row_bytes, 64), columns=list(collectors), use_threads=False
+        ):
+            crew.finish()
+            dictionary.keep_within_memory(dictionaries)
+            crew.start([functools.partial(c.add, batch[name][:rows]) for name, c in collectors.items()])
+            if (rows := rows - len(batch)) <= 0:
+                break
+        crew.finish()
+    if rows > 0:
+        raise file.error("is damaged: it has fewer rows than it says")

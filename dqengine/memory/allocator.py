@@ -1,0 +1,82 @@
+"""Takes over the allocation of numpy's arrays, through its handler interface (NEP 49), for one context."""
+
+import contextlib
+import ctypes
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from dqkernels import allocation
+from dqkernels.allocation import ASK, CALLOC, CONTEXT, FREE, HELD, MALLOC, MARK, REFUSED
+
+# Given an array's size: a zeroed block and the address of a count that freeing it reduces, or None for the heap.
+Placer = Callable[[int], tuple[int, int] | None]
+
+_SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # in numpy's C API
+_CAPSULE = b"mem_handler"
+_placer: ContextVar[Placer] = ContextVar("placer")
+_state = (ctypes.c_int64 * 7)()
+_creation = threading.Lock()
+
+
+class _Handler(ctypes.Structure):
+    _fields_ = [
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        *((name, ctypes.c_int64) for name in ("context", "malloc", "calloc", "realloc", "free")),
+    ]
+
+
+def held() -> int:
+    """The bytes of the arrays on the heap."""
+    return _state[HELD // 8]
+
+
+def ask_past(size: int) -> None:
+    """Until the heap holds this much, arrays go there with no call to Python."""
+    _state[MARK // 8] = size
+
+
+def _ask(size: int, answer: Any) -> None:
+    try:
+        if place := _placer.get(lambda _: None)(size):
+            answer[1], answer[0] = place[1], place[0]
+    except MemoryError:
+        answer[0] = REFUSED
+
+
+@functools.cache
+def _install() -> tuple[Callable[[object], object], object]:
+    """numpy's function that sets a handler, and ours."""
+    from dqkernels import loading
+
+    anything, address, text = ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p
+    opened = ctypes.PYFUNCTYPE(address, anything, text)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    wrapped = ctypes.PYFUNCTYPE(anything, address, text, address)(("PyCapsule_New", ctypes.pythonapi))
+    api = ctypes.cast(opened(np._core.multiarray._ARRAY_API, None), ctypes.POINTER(address))  # type: ignore[attr-defined]
+    usual = _Handler.from_address(opened(anything.from_address(api[_DEFAULT_HANDLER]).value, _CAPSULE))
+    ask = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))(_ask)
+    words = {ASK: ctypes.cast(ask, address).value, CONTEXT: usual.context}
+    for offset, word in (words | {MALLOC: usual.malloc, CALLOC: usual.calloc, FREE: usual.free}).items():
+        _state[offset // 8] = word
+    functions: list[Any] = [allocation.malloc, allocation.calloc, allocation.realloc, allocation.free]
+    handler = _Handler(b"dqengine", 1, ctypes.addressof(_state), *map(loading.address, functions))
+    ctypes.pythonapi.Py_IncRef(anything((handler, ask, _state, _CAPSULE)))  # arrays may outlive this module
+    setter = ctypes.PYFUNCTYPE(anything, anything)(api[_SET_HANDLER])
+    return setter, wrapped(ctypes.addressof(handler), _CAPSULE, None)
+
+
+@contextlib.contextmanager
+def placed_by(placer: Placer) -> Iterator[None]:
+    with _creation:
+        set_handler, ours = _install()
+    token, before = _placer.set(placer), set_handler(ours)
+    try:
+        yield
+    finally:
+        set_handler(before)
+        _placer.reset(token)

@@ -1,0 +1,64 @@
+"""Temporary files that hold arrays. They have no name, so the system removes them even after a kill."""
+
+import ctypes
+import mmap
+import os
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+_LEAST = 32 << 20
+
+
+class _Arena:
+    def __init__(self, size: int, folder: Path | None) -> None:
+        with tempfile.TemporaryFile(prefix="dqengine-", dir=folder) as file:
+            if hasattr(os, "posix_fallocate"):  # a full disk must fail here, and not when a page is touched
+                os.posix_fallocate(file.fileno(), 0, size)
+            else:
+                file.truncate(size)
+            self.map = mmap.mmap(file.fileno(), size)
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.map))
+        self.used = self.given = 0
+        self.freed = ctypes.c_int64(0)  # counts down
+
+    def evict(self) -> None:
+        """Hand its pages to the system's file cache, from where they come back when they are next touched."""
+        if sys.platform == "win32":  # what unlocking does to pages that are not locked
+            ctypes.windll.kernel32.VirtualUnlock(ctypes.c_void_p(self.address), ctypes.c_size_t(len(self.map)))
+        else:
+            self.map.madvise(mmap.MADV_DONTNEED)
+
+
+_arenas: list[_Arena] = []
+_lock = threading.RLock()
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_arenas))  # arrays may outlive this module
+
+
+def place(size: int, folder: Path | None) -> tuple[int, int]:
+    """A block, and the address of the count that freeing it must reduce."""
+    with _lock:
+        shared = max(_LEAST, sum(len(arena.map) for arena in _arenas) // 64)  # each costs a file descriptor
+        if size >= shared or not _arenas or _arenas[-1].used + size > len(_arenas[-1].map):
+            close_unused()
+            _arenas.append(_Arena(max(size, shared), folder))
+        arena = _arenas[-1]
+        address, arena.used = arena.address + arena.used, arena.used + size + -size % 64
+        arena.given += size
+        return address, ctypes.addressof(arena.freed)
+
+
+def close_unused() -> bool:
+    """Returns whether any are left."""
+    with _lock:
+        for arena in [arena for arena in _arenas if not arena.given + arena.freed.value]:
+            _arenas.remove(arena)
+            arena.map.close()
+        return bool(_arenas)
+
+
+def evict() -> None:
+    with _lock:
+        for arena in _arenas:
+            arena.evict()

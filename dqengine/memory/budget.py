@@ -1,0 +1,161 @@
+"""A run's memory limit, and how it is shared out."""
+
+import contextlib
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+
+from dqengine import heap
+from dqengine.errors import FileError, RulesetError
+from dqengine.memory import allocator, arenas
+from dqengine.memory.machine import available
+from dqengine.parallel import once
+
+MB = 1 << 20
+LEAST_LIMIT = 256 * MB
+LIBRARIES = 160 * MB  # the interpreter and the libraries, before any data
+# Shares of the rest, up to which the heap takes long arrays; those that are searched at random; and a block's.
+LONG_SHARE, _LOOKUP_SHARE, _BLOCK_SHARE = 0.4, 0.55, 0.7
+_LONG = 3 * MB
+_SURELY_FREE = 64 * MB  # a small job need not find out what is available
+_THREAD = 64 * MB
+_FOLDER, _IN_USE = "dqengine-spill-", "in-use.lock"
+
+_current: ContextVar["Budget | None"] = ContextVar("budget", default=None)
+_looking_up = ContextVar("looking_up", default=False)
+_running: list["Budget"] = []
+
+
+class Budget:
+    def __init__(self, limit: int | None, temp: Path | None) -> None:
+        self.given, self.temp = limit, temp
+        self.spilled = False
+        self.failure: OSError | None = None
+        self.cleanup = contextlib.ExitStack()
+        self.one_query = threading.Lock()  # DuckDB's share is for one at a time
+
+    @once
+    def limit(self) -> int:
+        return self.given or max(LEAST_LIMIT, available() * 9 // 10 + LIBRARIES + allocator.held())
+
+    @property
+    def room(self) -> int:
+        return self.limit - LIBRARIES
+
+    @property
+    def most_threads(self) -> int:
+        return max(1, self.room // _THREAD)
+
+    @property
+    def for_queries(self) -> int:
+        return max(48 * MB, int(0.55 * self.room) - allocator.held())
+
+    @once
+    def folder(self) -> Path:
+        """A temporary folder that goes when the run ends or, after a kill, when the next run needs one."""
+        import filelock
+
+        self.spilled, parent = True, self.temp or Path(tempfile.gettempdir())
+        try:
+            for stale in parent.glob(f"{_FOLDER}*/{_IN_USE}"):
+                with contextlib.suppress(OSError):
+                    if time.time() - stale.stat().st_mtime > 1:  # its maker has had time to lock it
+                        filelock.FileLock(stale, timeout=0).__enter__().release()
+                        shutil.rmtree(stale.parent)
+            folder = Path(tempfile.mkdtemp(prefix=_FOLDER, dir=parent))
+            self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            self.cleanup.enter_context(filelock.FileLock(folder / _IN_USE))
+        except OSError as error:
+            raise self.no_room(error.strerror) from None
+        return folder
+
+    def no_room(self, cause: object) -> FileError:
+        where = self.temp or tempfile.gettempdir()
+        return FileError(f"{where}: cannot keep temporary data there: {cause}; name another folder with --temp")
+
+    def place(self, size: int) -> tuple[int, int] | None:
+        allocator.ask_past(int(LONG_SHARE * min(budget.room for budget in (self, *_running))))
+        share = _BLOCK_SHARE if size < _LONG else _LOOKUP_SHARE if _looking_up.get() else LONG_SHARE
+        if allocator.held() + size <= share * self.room:
+            return None
+        try:
+            self.spilled, placed = True, arenas.place(size, self.temp)
+        except OSError as error:
+            self.failure = error
+            raise MemoryError from None
+        _ = self._watcher
+        return placed
+
+    @once
+    def _watcher(self) -> threading.Thread:
+        thread = threading.Thread(target=self._watch, name="dqengine-memory", daemon=True)
+        thread.start()
+        return thread
+
+    def _watch(self) -> None:
+        """Pages of the temporary files count as ours while they are mapped, so they are let go near the limit."""
+        import psutil
+
+        process = psutil.Process()
+        most = self.foreign + self.limit - max(40 * MB, self.room // 8)
+        while self in _running:
+            arenas.close_unused()
+            if (spare := most - process.memory_info().rss) < 0:
+                arenas.evict()
+                if process.memory_info().rss > most - self.room // 8:
+                    heap.trim()
+            time.sleep(min(max(spare / 2e10, 0.0005), 0.05))
+        while arenas.close_unused():  # a result keeps its flags
+            time.sleep(1)
+
+    @once
+    def foreign(self) -> int:
+        """What a calling program held before the run. It does not count against the limit."""
+        import psutil
+
+        return max(0, psutil.Process().memory_info().rss - allocator.held() - LIBRARIES)
+
+
+@contextlib.contextmanager
+def limited(limit: int | None, temp: Path | None = None) -> Iterator[Budget]:
+    if limit is not None and limit < LEAST_LIMIT:
+        raise RulesetError(f"the memory limit must be at least {LEAST_LIMIT // MB}MB")
+    if temp is not None and not temp.is_dir():
+        raise RulesetError(f"{temp}: is not a folder, so it cannot take temporary data; make it, or name another")
+    budget = Budget(limit, temp)
+    if limit:
+        _ = budget.foreign
+    token = _current.set(budget)
+    _running.append(budget)
+    allocator.ask_past(0 if any(other.given for other in _running) else _SURELY_FREE)
+    try:
+        with budget.cleanup, allocator.placed_by(budget.place):
+            yield budget
+    finally:
+        _running.remove(budget)
+        _current.reset(token)
+        arenas.close_unused()
+
+
+def current() -> Budget | None:
+    return _current.get()
+
+
+def fits(size: int) -> bool:
+    """Whether this many bytes can be searched at random."""
+    budget = _current.get()
+    return budget is None or size <= _SURELY_FREE // 2 or size <= 0.5 * budget.room
+
+
+@contextlib.contextmanager
+def for_lookups(so: bool = True) -> Iterator[None]:
+    """Arrays made here will be searched at random, and so have the better claim to the heap."""
+    token = _looking_up.set(so)
+    try:
+        yield
+    finally:
+        _looking_up.reset(token)
