@@ -31,7 +31,7 @@ def sales(folder, rows, rng):
 
 
 def _write(folder, *fields, name="t"):
-    workload.write(folder, name, list(fields), csv=False)
+    workload.write(folder, name, [fields], csv=False)
 
 
 def _numbers(name, values):

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dqengine import parallel, trace
+from dqengine import memory, parallel, trace
 from dqengine.formats import frames
 from dqengine.formats.files import InputFile
 from dqengine.formats.qvd.header import MAX_ROWS
@@ -87,7 +87,7 @@ def _collect(file: InputFile, collectors: dict[str, _Collector], rows: int) -> N
         first = parquet.metadata.row_group(0)
         row_bytes = max(first.total_byte_size // max(first.num_rows, 1), 16 * len(collectors))
         for batch in parquet.iter_batches(
-            max(_BATCH_BYTES // row_bytes, 64), columns=list(collectors), use_threads=False
+            max(memory.portion(_BATCH_BYTES) // row_bytes, 64), columns=list(collectors), use_threads=False
         ):
             crew.finish()
             dictionary.keep_within_memory(dictionaries)

@@ -1,5 +1,6 @@
 """Temporary files that hold arrays. They have no name, so the system removes them even after a kill."""
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -40,8 +41,8 @@ def place(size: int, folder: Path | None) -> tuple[int, int]:
     """A block, and the address of the count that freeing it must reduce."""
     with _lock:
         shared = max(_LEAST, sum(len(arena.map) for arena in _arenas) // 64)  # each costs a file descriptor
-        if size >= shared or not _arenas or _arenas[-1].used + size > len(_arenas[-1].map):
-            close_unused()
+        close_unused()
+        if not _arenas or _arenas[-1].used + size > len(_arenas[-1].map):
             _arenas.append(_Arena(max(size, shared), folder))
         arena = _arenas[-1]
         address, arena.used = arena.address + arena.used, arena.used + size + -size % 64
@@ -59,6 +60,7 @@ def close_unused() -> bool:
 
 
 def evict() -> None:
-    with _lock:
-        for arena in _arenas:
+    """Takes no lock, since making or closing a file can take longer than memory lasts."""
+    for arena in list(_arenas):
+        with contextlib.suppress(ValueError):  # just closed
             arena.evict()

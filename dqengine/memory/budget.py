@@ -8,21 +8,26 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dqengine import heap
+from dqengine import heap, parallel
 from dqengine.errors import FileError, RulesetError
 from dqengine.memory import allocator, arenas
 from dqengine.memory.machine import available
 from dqengine.parallel import once
 
+if TYPE_CHECKING:
+    import psutil
+
 MB = 1 << 20
 LEAST_LIMIT = 256 * MB
 LIBRARIES = 160 * MB  # the interpreter and the libraries, before any data
 # Shares of the rest, up to which the heap takes long arrays; those that are searched at random; and a block's.
-LONG_SHARE, _LOOKUP_SHARE, _BLOCK_SHARE = 0.4, 0.55, 0.7
+LONG_SHARE, _LOOKUP_SHARE, _BLOCK_SHARE = 0.3, 0.5, 0.6
 _LONG = 3 * MB
 _SURELY_FREE = 64 * MB  # a small job need not find out what is available
-_THREAD = 64 * MB
+_THREAD = 128 * MB
+_FASTEST = 3e10  # bytes a second at which pages can be mapped
 _FOLDER, _IN_USE = "dqengine-spill-", "in-use.lock"
 
 _current: ContextVar["Budget | None"] = ContextVar("budget", default=None)
@@ -33,7 +38,7 @@ _running: list["Budget"] = []
 class Budget:
     def __init__(self, limit: int | None, temp: Path | None) -> None:
         self.given, self.temp = limit, temp
-        self.spilled = False
+        self.spilled, self._evicted_to = False, 0
         self.failure: OSError | None = None
         self.cleanup = contextlib.ExitStack()
         self.one_query = threading.Lock()  # DuckDB's share is for one at a time
@@ -48,7 +53,7 @@ class Budget:
 
     @property
     def most_threads(self) -> int:
-        return max(1, self.room // _THREAD)
+        return max(1, round(self.room / _THREAD))
 
     @property
     def for_queries(self) -> int:
@@ -88,6 +93,8 @@ class Budget:
             self.failure = error
             raise MemoryError from None
         _ = self._watcher
+        if self._make_way(size) < size >= _LONG:
+            heap.trim()
         return placed
 
     @once
@@ -96,28 +103,35 @@ class Budget:
         thread.start()
         return thread
 
-    def _watch(self) -> None:
-        """Pages of the temporary files count as ours while they are mapped, so they are let go near the limit."""
+    @once
+    def _process(self) -> "psutil.Process":
         import psutil
 
-        process = psutil.Process()
-        most = self.foreign + self.limit - max(40 * MB, self.room // 8)
+        return psutil.Process()
+
+    def _make_way(self, size: int) -> int:
+        """Pages of the temporary files count as ours while they are mapped, so they are let go near the limit.
+
+        Returns how much was spare.
+        """
+        resident = self._process.memory_info().rss
+        spare = self.foreign + self.limit - max(56 * MB, self.room // 6) - resident
+        if spare < size and resident + size > self._evicted_to + 16 * MB:  # less would only be fetched again
+            arenas.evict()
+            self._evicted_to = self._process.memory_info().rss
+        self._evicted_to = min(self._evicted_to, resident)
+        return spare
+
+    def _watch(self) -> None:
         while self in _running:
-            arenas.close_unused()
-            if (spare := most - process.memory_info().rss) < 0:
-                arenas.evict()
-                if process.memory_info().rss > most - self.room // 8:
-                    heap.trim()
-            time.sleep(min(max(spare / 2e10, 0.0005), 0.05))
+            time.sleep(min(max(self._make_way(0) / _FASTEST, 0.0005), 0.05))
         while arenas.close_unused():  # a result keeps its flags
             time.sleep(1)
 
     @once
     def foreign(self) -> int:
         """What a calling program held before the run. It does not count against the limit."""
-        import psutil
-
-        return max(0, psutil.Process().memory_info().rss - allocator.held() - LIBRARIES)
+        return max(0, self._process.memory_info().rss - allocator.held() - LIBRARIES)
 
 
 @contextlib.contextmanager
@@ -133,7 +147,8 @@ def limited(limit: int | None, temp: Path | None = None) -> Iterator[Budget]:
     _running.append(budget)
     allocator.ask_past(0 if any(other.given for other in _running) else _SURELY_FREE)
     try:
-        with budget.cleanup, allocator.placed_by(budget.place):
+        threads = min(parallel.threads(), budget.most_threads) if limit or parallel.threads() > 2 else None
+        with budget.cleanup, parallel.limited(threads), allocator.placed_by(budget.place):
             yield budget
     finally:
         _running.remove(budget)
@@ -159,3 +174,9 @@ def for_lookups(so: bool = True) -> Iterator[None]:
         yield
     finally:
         _looking_up.reset(token)
+
+
+def portion(size: int) -> int:
+    """The size of a working buffer, which is smaller under a tight limit."""
+    budget = _current.get()
+    return size if budget is None else min(size, budget.room // 32)
