@@ -9,7 +9,6 @@ from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
-from dqengine import memory, parallel
 from dqengine.checks import options
 from dqengine.engine.plan import Portion
 from dqengine.engine.result import Result
@@ -18,7 +17,7 @@ from dqengine.formats import export, files
 from dqengine.formats.opening import expand, open_source
 from dqengine.formats.qvd import writer
 from dqengine.formats.qvd.reader import QvdSource
-from dqengine.job import Job, make_clock
+from dqengine.job import Job, Resources, make_clock
 from dqengine.ruleset.model import Ruleset
 from dqengine.table.reading import Reading
 
@@ -44,6 +43,8 @@ def validate(
     threads: int | None = None,
     memory_limit: int | str | None = None,
     temp: PathLike | None = None,
+    per_file: bool = False,
+    scheduler: object = None,
 ) -> Result:
     """Check tables against a ruleset and, if `out` is given, write the flagged tables and the scores there.
 
@@ -59,10 +60,24 @@ def validate(
     elif split:
         raise RulesetError("split needs an output folder")
     junit_path = None if junit is None else Path(junit)
-    job = Job(ruleset, sources or {}, variables or {}, now, _portion(limit, sample, seed), folder, junit_path, fail_on)
-    limit = memory_limit if memory_limit is None or isinstance(memory_limit, int) else options.size(memory_limit)
-    with parallel.limited(threads), memory.limited(limit, None if temp is None else Path(temp)):
-        return contextvars.copy_context().run(job.run)
+    portion = _portion(limit, sample, seed)
+    per_file = per_file or scheduler is not None
+    if portion and per_file:
+        raise RulesetError(
+            "a partial run is made in one process; drop the limit and sample, or the scheduler and per-file"
+        )
+    resources = Resources(
+        threads, as_size("memory limit", memory_limit), None if temp is None else Path(temp), per_file, scheduler
+    )
+    job = Job(ruleset, sources or {}, variables or {}, now, portion, folder, junit_path, fail_on, resources)
+    return contextvars.copy_context().run(job.run)
+
+
+def as_size(what: str, given: int | str | None) -> int | None:
+    try:
+        return given if given is None or isinstance(given, int) else options.size(given)
+    except ValueError as error:
+        raise RulesetError(f"{what}: {error}") from None
 
 
 def _portion(limit: int | None, sample: float | str | None, seed: int) -> Portion:

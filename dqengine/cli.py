@@ -6,6 +6,7 @@ import gc
 import io
 import logging
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -50,6 +51,8 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--threads", type=int, metavar="N", help="how many cores to use (all)")
     check.add_argument("--memory-limit", metavar="SIZE", help="such as 2GB; past it, data goes to disk (what is free)")
     check.add_argument("--temp", type=Path, metavar="DIR", help="where that data goes (the system's temporary folder)")
+    check.add_argument("--per-file", action="store_true", help="check and write a glob a file at a time")
+    check.add_argument("--scheduler", metavar="ADDRESS", help="the same, on the workers of this Dask scheduler")
     check.set_defaults(command=_check)
 
     explain = commands.add_parser("explain", parents=[ruled], help="show why one row passes or fails")
@@ -144,6 +147,8 @@ def _check(args: argparse.Namespace) -> int:
             "threads",
             "memory_limit",
             "temp",
+            "per_file",
+            "scheduler",
         ]
     }
     try:
@@ -248,6 +253,7 @@ def run() -> NoReturn:
     notices = logging.getLogger("dqkernels")
     notices.setLevel(logging.INFO)
     notices.addHandler(logging.StreamHandler())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a scheduler's stop also clears up
     progress.shown.set(sys.stderr.isatty())
     status = main()
     with contextlib.suppress(OSError):

@@ -5,20 +5,22 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from dqengine import trace
+from dqengine import memory, parallel, trace
 from dqengine.checks import options
 from dqengine.engine import planning, run
 from dqengine.engine.plan import Plan, Portion
 from dqengine.engine.result import LayerResult, Result, Status, TableResult, worst
+from dqengine.engine.run import ByFile
 from dqengine.errors import DQError, FileError, RulesetError
 from dqengine.formats import files, opening
+from dqengine.memory import scratch
 from dqengine.report import alerts, junit
 from dqengine.ruleset import loading
 from dqengine.ruleset.model import Ruleset
@@ -26,6 +28,8 @@ from dqengine.table.clock import Clock
 
 if TYPE_CHECKING:
     from dqengine.report.folder import Folder
+
+_TASK_ROOM = 1 << 30  # what is asked of a worker for its share of the keys
 
 
 def make_clock(now: object, zone: str | None = None) -> Clock:
@@ -46,6 +50,15 @@ def make_plan(
     return planning.complete(Plan(loaded, make_clock(now, loaded.timezone), sources or {}), problems, needs_rules)
 
 
+@dataclass(frozen=True)
+class Resources:
+    threads: int | None = None
+    memory_limit: int | None = None
+    temp: Path | None = None
+    per_file: bool = False
+    scheduler: object = None
+
+
 @dataclass
 class Job:
     given: Any  # the ruleset
@@ -56,6 +69,7 @@ class Job:
     folder: "Folder | None"
     junit: Path | None
     fail_on: str
+    resources: Resources
     ruleset: Ruleset | None = None
     _junit_is_ours: bool = False
 
@@ -66,7 +80,13 @@ class Job:
         with contextlib.ExitStack() as stack, trace.step("run", ruleset=name, id=result.run_id) as logged:
             self._withdraw_verdict(stack, result.run_id)
             try:
-                self._work(result)
+                resources = self.resources
+                with (
+                    parallel.limited(resources.threads),
+                    memory.limited(resources.memory_limit, resources.temp) as budget,
+                    memory.explained(),
+                ):
+                    self._work(result, budget)
             except DQError as error:
                 failure = error
                 error.args = tuple(map(trace.redacted, error.problems))
@@ -104,7 +124,7 @@ class Job:
     def _outputs(self, tables: list[str]) -> list[Path]:
         return [*(self.folder.outputs(tables) if self.folder else []), *filter(None, [self.junit])]
 
-    def _work(self, result: Result) -> None:
+    def _work(self, result: Result, budget: memory.Budget) -> None:
         started, folder = time.perf_counter(), self.folder
         self.ruleset, problems = loading.load(self.given, self.variables)
         trace.secrets.set(self.ruleset.document.secrets)
@@ -112,21 +132,51 @@ class Job:
         result.now, result.timezone = clock.now, clock.zone
         plan = planning.complete(Plan(self.ruleset, clock, self.sources, self.portion), problems)
         outputs, inputs = self._outputs(list(plan.checked)), [*plan.inputs, *self.ruleset.document.included]
+        if self.resources.per_file:
+            from dqengine.cluster import checking
+
+            outputs += checking.outputs(plan, folder)
         opening.refuse_overwriting(outputs, [*inputs, *plan.fallbacks])
         opening.refuse_overwriting([*outputs, *plan.certified.values()], inputs)
         self._junit_is_ours = True
         if folder:
             _ = folder.history.stored  # if it is damaged, say so before the work
-            run.run(plan, result, functools.partial(folder.write_table, plan), folder.history.past)
-        else:
-            run.run(plan, result, None, lambda *_: [])
-            result.notes += [f"only a run with outputs replaces {name}'s certified copy" for name in plan.certified]
+        with self._by_file(plan, result, budget) as by_file:
+            if folder:
+                run.run(plan, result, functools.partial(folder.write_table, plan), folder.history.past, by_file)
+            else:
+                run.run(plan, result, None, lambda *_: [], by_file)
+                result.notes += [f"only a run with outputs replaces {name}'s certified copy" for name in plan.certified]
         if self.ruleset.audit.gate:
             _audit_gate(plan, result)
         result.seconds, result.peak_bytes = round(time.perf_counter() - started, 3), trace.peak_bytes()
+        if budget.given and budget.peak_before < result.peak_bytes > budget.foreign + budget.given:
+            held = result.peak_bytes - budget.foreign >> 20
+            result.notes.append(f"the run held {held:,} MB at its peak, which is past the memory limit")
+        if self.resources.per_file:  # this process's peak says nothing of the job, and `plan` must not learn from it
+            result.peak_bytes = None
         _redact(result)
         if folder:
             folder.finish(plan, result)
+
+    @contextlib.contextmanager
+    def _by_file(self, plan: Plan, result: Result, budget: memory.Budget) -> Iterator[ByFile | None]:
+        resources = self.resources
+        if not resources.per_file:
+            yield None
+            return
+        from dqengine.cluster import checking, parts, workers
+
+        if not any(table.source.is_glob for name, table in plan.tables.items() if name in plan.checked):
+            result.notes.append("no table with rules is a glob, so all were checked whole, in this process")
+        # Workers write the outputs, so that folder is one that they can all reach.
+        shared = resources.temp or (self.folder.path if self.folder and resources.scheduler else None)
+        with (
+            workers.opened(resources.scheduler, resources.memory_limit, resources.threads) as opened,
+            scratch.folder(shared) as folder,
+        ):
+            exchange = parts.Exchange(opened, folder, min(budget.room, _TASK_ROOM))
+            yield checking.ByFile(plan, self.folder, exchange, result.notes).check
 
     def _record(self, error: DQError, result: Result) -> None:
         _redact(result)

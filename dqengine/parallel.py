@@ -21,10 +21,21 @@ R = TypeVar("R")
 
 _FEW_ROWS = 20_000
 _alone = contextvars.ContextVar("alone", default=False)
+_most = contextvars.ContextVar("most", default=1 << 16)
 
 
 def threads() -> int:
-    return 1 if _alone.get() else pa.cpu_count()
+    return 1 if _alone.get() else min(pa.cpu_count(), _most.get())
+
+
+@contextlib.contextmanager
+def at_most(count: int) -> Iterator[None]:
+    """For this context alone."""
+    token = _most.set(min(count, _most.get()))
+    try:
+        yield
+    finally:
+        _most.reset(token)
 
 
 @contextlib.contextmanager

@@ -2,28 +2,48 @@
 
 import abc
 import datetime as dt
+import functools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from dqengine.checks.numeric import Bounds, is_number
 from dqengine.checks.options import Duration, Margin, Names, Options, Share, Text
-from dqengine.checks.rule import Context, Read
+from dqengine.checks.rule import Read
 from dqengine.checks.timeliness import in_words, is_stale
 from dqengine.errors import counted
 from dqengine.formats.files import InputFile
-from dqengine.table import clock, display, keys
-from dqengine.table.column import HIDDEN, folded
+from dqengine.table import clock, display
+from dqengine.table.clock import Clock
+from dqengine.table.column import HIDDEN, Column, folded
 from dqengine.table.reading import Need
 from dqengine.table.values import Held
 
+T = TypeVar("T")
 
-class TableContext(Context, Protocol):
+
+class Whole(Protocol):
+    """Whole tables, which may lie in many parts. None is the gate's own."""
+
+    def rows(self, table: str | None) -> int: ...
+
+    def of_parts(self, table: str | None, column: str, function: Callable[[Column], T]) -> list[T]: ...
+
+    def distinct(self, table: str | None, column: str) -> int: ...
+
+
+class TableContext(Protocol):
     """What a gate is given."""
+
+    @property
+    def whole(self) -> Whole: ...
+
+    @property
+    def clock(self) -> Clock: ...
 
     @property
     def names(self) -> Sequence[str]: ...
@@ -33,8 +53,6 @@ class TableContext(Context, Protocol):
 
     @property
     def score(self) -> float | None: ...
-
-    def rows(self, table: str | None = None) -> int: ...
 
     def earlier(self, measure: str) -> list[float]:
         """This figure in the runs that did not fail, oldest first."""
@@ -104,15 +122,19 @@ class Newest(Gate):
         return [Read(self.newest, Need.DATE)]
 
     def judge(self, context: TableContext) -> Finding:
-        """A date after today is a slip, and must not make old data look new."""
-        column = context.column(self.newest)
-        days = column.measured.numbers
-        past = (column.counts > 0) & clock.is_day(days) & (days < np.floor(clock.day_number(context.clock.now)) + 1)
-        if not past.any():
+        parts = context.whole.of_parts(None, self.newest, functools.partial(self._look, context.clock))
+        if not (parts := [part for part in parts if part]):
             return Finding(False, "it has no date up to today")
-        holds = bool((past & ~is_stale(column, self.within, context.clock)).any())
-        newest, hidden = float(days[past].max()), column.sensitive
+        newest, holds, hidden = map(max, zip(*parts, strict=True))
         return Finding(holds, f"the newest is {_spelled(newest, True, hidden)}", None if hidden else newest)
+
+    def _look(self, now: Clock, column: Column) -> tuple[float, bool, bool] | None:
+        """A date after today is a slip, and must not make old data look new."""
+        days = column.measured.numbers
+        past = (column.counts > 0) & clock.is_day(days) & (days < np.floor(clock.day_number(now.now)) + 1)
+        if not past.any():
+            return None
+        return float(days[past].max()), bool((past & ~is_stale(column, self.within, now)).any()), column.sensitive
 
     def requirement(self) -> str:
         return f"the newest {self.newest} is no older than {in_words(self.within)}"
@@ -139,6 +161,9 @@ class _Figure(NamedTuple):
     value: float | None
     rounding: float = 0  # how far adding doubles in another order could move it
     passed_over: int = 0
+    weight: int = 0  # how many rows it is of
+    is_date: bool = False
+    sensitive: bool = False
 
 
 class Measure(Gate, Bounds):
@@ -189,18 +214,16 @@ class Measure(Gate, Bounds):
         ours = self._figure(context, self.of, None)
         if ours.value is None:
             return Finding(False, "there is nothing to measure")
-        column = context.column(self.of) if self.of and self.measure not in ("distinct", "missing") else None
-        revealing = [column] if column and self.measure in ("min", "max") else []  # such a figure is someone's value
-        revealing += [context.column(self.column or c.name, self.equals) for c in revealing if self.equals]
-        hidden = any(c.sensitive for c in revealing)
-        as_date = column is not None and self.measure != "sum" and (self.of_dates or column.is_date(column.measured))
+        theirs = self._figure(context, self.column or self.of, self.equals) if self.equals else None
+        # Such a figure is someone's value.
+        hidden = self.measure in ("min", "max") and (ours.sensitive or bool(theirs and theirs.sensitive))
+        as_date = self.measure in ("min", "max", "mean") and (self.of_dates or ours.is_date)
         tests, details = [], [f"it is {_spelled(ours.value, as_date, hidden)}"]
         if self.bounds:
             limits = (float(bound) for bound in self.bounds.values() if isinstance(bound, Decimal))
             value = next((limit for limit in limits if abs(limit - ours.value) <= ours.rounding), ours.value)
             tests.append(bool(self.inside(Held(np.array([float(value)])), context.clock.zone)[0]))
-        if self.equals:
-            theirs = self._figure(context, self.column or self.of, self.equals)
+        if theirs:
             slack = ours.rounding + theirs.rounding
             tests.append(theirs.value is not None and _near(ours.value, theirs.value, self.within, slack))
             details.append(f"in {self.equals} {_spelled(theirs.value, as_date, hidden)}")
@@ -221,21 +244,38 @@ class Measure(Gate, Bounds):
 
     def _figure(self, context: TableContext, name: str | None, table: str | None) -> _Figure:
         if name is None:
-            return _Figure(context.rows(table) if self.measure == "rows" else context.score)
-        column = context.column(name, table)
-        missing = column.values.missing
+            return _Figure(context.whole.rows(table) if self.measure == "rows" else context.score)
         if self.measure == "distinct":
-            return _Figure(keys.count_distinct(column, ~missing))
+            return _Figure(context.whole.distinct(table, name))
+        parts = context.whole.of_parts(table, name, self._of_part)
+        weight, passed_over = sum(part.weight for part in parts), sum(part.passed_over for part in parts)
+        whole = parts[0]._replace(passed_over=passed_over)
         if self.measure == "missing":
-            return _Figure(column.rows_with(missing) / column.rows if column.rows else None)
-        held = is_number(column) & (column.counts > 0)
-        numbers, counts, others = column.measured.numbers[held], column.counts[held], column.rows_with(~held & ~missing)
-        if not len(numbers):
-            return _Figure(0 if self.measure == "sum" else None, 0, others)
+            return _Figure(sum(part.value or 0 for part in parts) / weight if weight else None)
+        if not (known := [(part.value, part) for part in parts if part.value is not None]):
+            return whole
         if self.measure in ("min", "max"):
-            return _Figure(float(getattr(numbers, self.measure)()), 0, others)
-        terms = numbers * counts / (counts.sum(dtype=np.int64) if self.measure == "mean" else 1)
-        return _Figure(float(terms.sum()), float(np.abs(terms).sum()) * 2.0**-51, others)
+            return whole._replace(value=(min if self.measure == "min" else max)(value for value, _ in known))
+        shares = [(value, part, 1 if self.measure == "sum" else part.weight / weight) for value, part in known]
+        return whole._replace(
+            value=sum(value * share for value, _, share in shares),
+            rounding=sum(part.rounding * share for _, part, share in shares) * len(known).bit_length(),
+        )
+
+    def _of_part(self, column: Column) -> _Figure:
+        missing = column.values.missing
+        if self.measure == "missing":
+            return _Figure(column.rows_with(missing), weight=column.rows)
+        held = is_number(column) & (column.counts > 0)
+        numbers, counts = column.measured.numbers[held], column.counts[held]
+        weight, is_date = int(counts.sum(dtype=np.int64)), column.is_date(column.measured)
+        figure = _Figure(None, 0, column.rows_with(~held & ~missing), weight, is_date, column.sensitive)
+        if not len(numbers):
+            return figure._replace(value=0 if self.measure == "sum" else None)
+        if self.measure in ("min", "max"):
+            return figure._replace(value=float(getattr(numbers, self.measure)()))
+        terms = numbers * counts / (weight if self.measure == "mean" else 1)
+        return figure._replace(value=float(terms.sum()), rounding=float(np.abs(terms).sum()) * 2.0**-51)
 
     def requirement(self) -> str:
         demands = [f"is {self.in_words()}"] if self.bounds else []

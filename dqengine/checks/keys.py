@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -19,14 +19,45 @@ from dqengine.table.reading import Need
 from dqengine.table.values import Held
 
 
-def _by_row(rule: Rule, fails: Mask, columns: Sequence[Column]) -> Judge:
-    def verdicts(block: Block) -> Verdicts:
-        return Verdicts(rule.verdicts(fails[block.start : block.stop], keys.missing_rows(columns, block)))
+class Remark(NamedTuple):
+    """A note that can be added to the same one on other keys."""
 
-    return Judge(verdicts)
+    about: str
+    text: str
+    rows: int = 0
+
+    def __str__(self) -> str:
+        return f"in {counted(self.rows, 'row')}, {self.text}" if self.rows else self.text
 
 
-class Unique(Rule):
+class Found(NamedTuple):
+    """All that a key rule needs of the other rows."""
+
+    answers: Array  # by value for a key of one column, and otherwise by row
+    failing_keys: int | None
+    remarks: list[Remark]
+
+
+class KeyRule(Rule):
+    @property
+    def names(self) -> list[str]:
+        return getattr(self, self.kind)
+
+    def _judge(self, context: Context, found: Found, fails: Callable[[Array], Mask]) -> Judge:
+        columns, answers = [context.column(name) for name in self.names], found.answers
+
+        def by_row(block: Block) -> Verdicts:
+            return Verdicts(self.verdicts(fails(answers[block.start : block.stop]), keys.missing_rows(columns, block)))
+
+        judge = Judge(by_row)
+        if len(columns) == 1:
+            missing = columns[0].values.missing
+            verdicts = arrays.computed(lambda part: self.verdicts(fails(answers[part]), missing[part]), len(missing))
+            judge = by_value(columns[0], verdicts)
+        return dataclasses.replace(judge, notes=list(map(str, found.remarks)), failing_keys=found.failing_keys)
+
+
+class Unique(KeyRule):
     kind = "unique"
     usual_dimension = "uniqueness"
 
@@ -37,46 +68,43 @@ class Unique(Rule):
     def reads(self) -> Sequence[Read]:
         return [Read(name) for name in self.unique]
 
-    def judge(self, context: Context) -> Judge:
-        columns = [context.column(name) for name in self.unique]
-        among = None
-        if self.when is not None:  # a skipped row makes no other row a duplicate
-            when = context.condition(self.when)
-            among = (
-                arrays.computed(lambda part: is_true(when.test(Block(part.start, part.stop))), columns[0].rows)
-                if columns[0].rows
-                else None
-            )
-        if len(columns) > 1:
-            sizes, count = keys.repeated_rows(columns, among)
-            judge = dataclasses.replace(_by_row(self, sizes > 1, columns), failing_keys=count)
-            return self._with_sizes(judge, lambda block: sizes[block.start : block.stop], columns, among)
+    def among(self, context: Context) -> Mask | None:
+        """A skipped row makes no other row a duplicate."""
+        if self.when is None or not (rows := context.column(self.unique[0]).rows):
+            return None
+        when = context.condition(self.when)
+        return arrays.computed(lambda part: is_true(when.test(Block(part.start, part.stop))), rows)
 
+    def find(self, columns: Sequence[Column], among: Mask | None) -> Found:
+        """The answers are how often each key occurs."""
+        if len(columns) > 1:
+            return Found(*keys.repeated_rows(columns, among), [])
         (column,) = columns
-        values, (others, first) = column.values, column.values.repeats
-        sizes = keys.group_sizes(column, among)
-        missing = values.missing
-        verdicts = arrays.computed(lambda part: self.verdicts(sizes[part] > 1, missing[part]), values.size)
-        judge, failing = by_value(column, verdicts), (sizes[others] > 1) > missing[others]
+        values, (others, first), remarks = column.values, column.values.repeats, []
+        sizes, missing = keys.group_sizes(column, among), values.missing
+        failing = (sizes[others] > 1) > missing[others]
         counts = (np.count_nonzero((sizes[part] > 1) > missing[part]) for part in arrays.slices(values.size))
-        judge.failing_keys = int(sum(counts) - np.count_nonzero(failing))
         if values.spelled_freely and (numeric := failing & values.has_number[others]).any():
             these, those = values.take(others[numeric]).spellings, values.take(first[numeric]).spellings
             if (differ := arrays.differ(these, those)).any():
                 at = int(differ.argmax())
-                judge.notes.append(
+                text = (
                     f"{column.quoted(these[at])} and {column.quoted(those[at])} are one key, as in Qlik; "
                     f"to tell them apart, declare columns: {{{column.name}: text}}"
                 )
-        return self._with_sizes(judge, lambda block: column.gather(sizes, block), columns, among)
+                remarks.append(Remark("spellings", text))
+        return Found(sizes, int(sum(counts) - np.count_nonzero(failing)), remarks)
 
-    def _with_sizes(
-        self, judge: Judge, sizes: Callable[[Block], Array], columns: list[Column], among: Mask | None
-    ) -> Judge:
+    def judge(self, context: Context) -> Judge:
+        columns, among = [context.column(name) for name in self.unique], self.among(context)
+        found = context.found_elsewhere() or self.find(columns, among)
+        judge = self._judge(context, found, lambda sizes: sizes > 1)
         if self.size_as is not None:
-            codes = np.zeros(columns[0].rows, np.int32)
+            codes, sizes = np.zeros(columns[0].rows, np.int32), found.answers
             for block in Blocks(len(codes)):
-                codes[block.start : block.stop] = sizes(block) * ~keys.missing_rows(columns, block)
+                here = slice(block.start, block.stop)
+                by_row = sizes[here] if len(columns) > 1 else columns[0].gather(sizes, block)
+                codes[here] = by_row * ~keys.missing_rows(columns, block)
             codes *= True if among is None else among
             numbers = np.append(np.nan, np.arange(1, codes.max(initial=0) + 1))
             judge.added.append(Column(self.size_as, Held(numbers), Listed(codes)))
@@ -86,7 +114,7 @@ class Unique(Rule):
         return f"{' + '.join(self.unique)} occurs once"
 
 
-class Exists(Rule):
+class Exists(KeyRule):
     kind = "exists"
     usual_dimension = "integrity"
 
@@ -107,22 +135,31 @@ class Exists(Rule):
             Read(name, Need.VALUE, self.table, "key" if self.key else None) for name in self.key or self.exists
         ]
 
-    def judge(self, context: Context) -> Judge:
-        children = [context.column(name) for name in self.exists]
-        parents = [context.column(name, self.table) for name in self.key or self.exists]
-        orphans = [keys.orphan_values(*pair) & ~pair[0].values.missing for pair in zip(children, parents, strict=True)]
-        if len(children) > 1:
-            judge = _by_row(self, keys.orphan_rows(children, parents), children)
-        else:
-            judge = by_value(children[0], self.verdicts(orphans[0], children[0].values.missing))
-            if self.when is None:
-                judge.failing_keys = keys.count_distinct(children[0], orphans[0])
+    @property
+    def parent_names(self) -> list[str]:
+        return self.key or self.exists
+
+    def find(self, children: Sequence[Column], parents: Sequence[Column]) -> Found:
+        """The answers are which keys are orphans."""
+        if len(children) > 1 and not (rows := keys.orphan_rows(children, parents)).any():
+            return Found(rows, None, [])
+        orphans = [keys.orphan_values(*pair) > pair[0].values.missing for pair in zip(children, parents, strict=True)]
+        remarks = []
         for child, parent, lost in zip(children, parents, orphans, strict=True):
             for cause, values in keys.near_misses(child, parent, lost).items():
-                rows = counted(child.rows_with(values), "row")
-                example = child.values.take(np.flatnonzero(values)[:1]).spellings[0]
-                judge.notes.append(f"in {rows}, {child.name} {cause}, such as {child.quoted(example)}")
-        return judge
+                about = f"{child.name} {cause}"
+                example = child.quoted(child.values.take(np.flatnonzero(values)[:1]).spellings[0])
+                remarks.append(Remark(about, f"{about}, such as {example}", child.rows_with(values)))
+        if len(children) > 1:
+            return Found(rows, None, remarks)
+        return Found(orphans[0], None if self.when else keys.count_distinct(children[0], orphans[0]), remarks)
+
+    def judge(self, context: Context) -> Judge:
+        found = context.found_elsewhere() or self.find(
+            [context.column(name) for name in self.exists],
+            [context.column(name, self.table) for name in self.parent_names],
+        )
+        return self._judge(context, found, lambda orphans: orphans > 0)
 
     def requirement(self) -> str:
         return f"{' + '.join(self.exists)} is in {self.table}" + (f".{' + '.join(self.key)}" if self.key else "")

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from dqengine.table.clock import Clock
 from dqengine.table.codes import Block
 from dqengine.table.column import Column
 from dqengine.table.reading import Need
+
+if TYPE_CHECKING:
+    from dqengine.checks.keys import Found
 
 Dimension = Literal["completeness", "accuracy", "consistency", "validity", "uniqueness", "timeliness", "integrity"]
 Allowed = Annotated[list[hazards.Kind], OneOrMany()]
@@ -38,6 +41,9 @@ class Context(Protocol):
     def column(self, name: str, table: str | None = None) -> Column: ...
 
     def condition(self, source: str) -> Node: ...
+
+    def found_elsewhere(self) -> "Found | None":
+        """Where only one of a table's files is at hand, what a key rule has found among them all."""
 
 
 class Verdicts(NamedTuple):

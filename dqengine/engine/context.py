@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from dqengine import parallel
+from dqengine.checks.keys import Found
 from dqengine.engine.plan import Plan, Portion, TablePlan
 from dqengine.expr import binding
 from dqengine.expr.compiler import Compiler, Scope
@@ -15,7 +16,7 @@ from dqengine.table.arrays import Array
 from dqengine.table.clock import Clock
 from dqengine.table.codes import Blocks, Plain
 from dqengine.table.column import Column, Origin, find_name
-from dqengine.table.reading import interpret
+from dqengine.table.reading import Reading, interpret
 
 
 class Loaded:
@@ -28,9 +29,10 @@ class Loaded:
         self.columns = dict(self.table.columns)
         self.scope = Scope(self.columns, run.clock, plan.spec.affinity == "numeric")
         self.derived_hazards: dict[str, Array] = {}
-        for name, derivation in plan.spec.derive.items():
+        for name in plan.spec.derive:
             with run.at("tables", plan.name, "derive", name):
-                self._derive(name, self.compile(derivation.expression))
+                self.columns[name], reading = self.derived(name, plan.spec.derive[name].expression)
+                self.table.notes += interpret(self.columns[name], reading)
 
     @property
     def has_secrets(self) -> bool:
@@ -39,15 +41,19 @@ class Loaded:
     def compile(self, source: str) -> Compiler:
         return Compiler(self.plan.expressions[source], self.scope)
 
-    def _derive(self, name: str, compiled: Compiler) -> None:
-        node, reading = compiled.root.node, self.plan.readings.get(name, self.plan.default)
-        vector = Vector.streamed(parallel.ordered(node.evaluate, Blocks(self.table.rows)), self.table.rows)
-        origin = Origin.CELLS if compiled.root.is_date else Origin.TYPED if vector.numeric.any() else Origin.STRINGS
-        self.columns[name] = column = Column(name, binding.to_values(vector), Plain(self.table.rows), origin)
+    def derived(self, name: str, expression: str) -> tuple[Column, Reading]:
+        """A derived column, and how it is to be interpreted."""
+        compiled, reading, rows = self.compile(expression), self.plan.reading(name), self.table.rows
+        node, witnesses = compiled.root.node, self.plan.derived_witnesses.get(name)
+        vector = Vector.streamed(parallel.ordered(node.evaluate, Blocks(rows)), rows)
+        numeric = (witnesses.values.has_number if witnesses else vector.numeric).any()
+        origin = Origin.CELLS if compiled.root.is_date else Origin.TYPED if numeric else Origin.STRINGS
         sensitive = reading.sensitive or any(source.sensitive for source in node.columns)
-        self.table.notes += compiled.notes + interpret(column, replace(reading, sensitive=sensitive))
+        self.table.notes += compiled.notes
         if vector.hazards is not None:
             self.derived_hazards[name] = vector.hazards
+        column = Column(name, binding.to_values(vector), Plain(rows), origin)
+        return column, replace(reading, sensitive=sensitive, witnesses=witnesses)
 
 
 class Tables:
@@ -80,6 +86,7 @@ class Tables:
 class RuleContext:
     own: Loaded
     tables: Tables
+    rule: str = ""
     compiled: dict[str, Compiler] = field(default_factory=dict)
 
     @property
@@ -94,3 +101,9 @@ class RuleContext:
         if source not in self.compiled:
             self.compiled[source] = self.own.compile(source)
         return self.compiled[source].condition()
+
+    def found_elsewhere(self) -> Found | None:
+        if (found := self.own.plan.found.get(self.rule)) is None:
+            return None
+        names = getattr(self.own.plan.spec.rules.get(self.rule), "names", [])
+        return found(self.column(names[0]).values.size if len(names) == 1 else self.own.table.rows)

@@ -1,19 +1,20 @@
 """A run's plan: its settings, and for each table the open source and which columns must be read, and how."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from dqengine.checks.keys import Found
 from dqengine.errors import DQError, RulesetError
 from dqengine.expr.expression import Expression
 from dqengine.formats.source import Source
 from dqengine.ruleset.model import Ruleset, TableSpec
 from dqengine.table.clock import Clock
 from dqengine.table.column import Table, find_name
-from dqengine.table.reading import Need, Reading
+from dqengine.table.reading import Need, Reading, Witnesses
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,17 @@ class TablePlan:
     readings: dict[str, Reading] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
     expressions: dict[str, Expression] = field(default_factory=dict)
+    described: list[dict[str, object]] | None = None  # how its files were read, if by other processes
+    # Where the source is one file of the table, what is known of them all:
+    derived_witnesses: dict[str, Witnesses] = field(default_factory=dict)
+    found: Mapping[str, Callable[[int], Found]] = field(default_factory=dict)  # by rule, given the number of answers
+
+    def reading(self, name: str) -> Reading:
+        return self.readings.get(name, self.default)
 
     def use(self, name: str, need: Need) -> None:
         found = find_name(name, self.names)
-        reading = self.readings.get(found, self.default)
+        reading = self.reading(found)
         self.readings[found] = replace(reading, need=reading.need | need)
         self.used.add(found)
 

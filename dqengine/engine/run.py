@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import get_args
 
-from dqengine import parallel, trace
+from dqengine import memory, parallel, trace
 from dqengine.engine import checking, gating, planning
 from dqengine.engine.checking import Checked
 from dqengine.engine.context import Tables
@@ -14,13 +14,14 @@ from dqengine.errors import TABLE_MISSING, DQError, FileError
 from dqengine.ruleset.model import Layer
 
 Writer = Callable[[Checked], None]
+ByFile = Callable[[str, gating.Past], TableResult]  # checks and writes a glob a file at a time
 
 _SMALL_BYTES = 8 << 20  # a table of this size cannot keep the cores busy by itself
 
 
-def run(plan: Plan, result: Result, write: Writer | None, past: gating.Past) -> None:
+def run(plan: Plan, result: Result, write: Writer | None, past: gating.Past, by_file: ByFile | None = None) -> None:
     """Fills in the result as it goes. `write` is given each table once it is checked, so that it can be let go."""
-    runner, ruleset = _Runner(plan, result, write, past), plan.ruleset
+    runner, ruleset = _Runner(plan, result, write, past, by_file), plan.ruleset
     if ruleset.on_error == "stop" and not ruleset.stop_on_fail:  # no later layer can be spared, so fail before any work
         runner.stop_for(plan.broken)
     layers = {
@@ -47,7 +48,7 @@ def run(plan: Plan, result: Result, write: Writer | None, past: gating.Past) -> 
             stopped_by = f"the {layer} layer" if layer else "a table with no layer"
     needed = {other for name in result.tables for other in (name, *ruleset.tables[name].others())}
     runner.stop_for({name: error for name, error in plan.broken.items() if name in needed or not stopped_by})
-    result.sources = {name: table.source.describe() for name, table in plan.tables.items()}
+    result.sources = {name: table.described or table.source.describe() for name, table in plan.tables.items()}
     result.degraded = {name: table.degraded for name, table in plan.tables.items() if table.degraded and name in needed}
     result.origins = {name: spec.origin.described() for name, spec in ruleset.tables.items() if spec.origin}
     result.score = overall_score(result.tables.values())
@@ -56,8 +57,10 @@ def run(plan: Plan, result: Result, write: Writer | None, past: gating.Past) -> 
 
 
 class _Runner:
-    def __init__(self, plan: Plan, result: Result, write: Writer | None, past: gating.Past) -> None:
-        self.plan, self.result, self.write, self.past = plan, result, write, past
+    def __init__(
+        self, plan: Plan, result: Result, write: Writer | None, past: gating.Past, by_file: ByFile | None
+    ) -> None:
+        self.plan, self.result, self.write, self.past, self.by_file = plan, result, write, past, by_file
         self.tables = Tables(plan, plan.checked if write else ())
         self._lock = threading.Lock()
 
@@ -68,7 +71,11 @@ class _Runner:
             spec = self.plan.ruleset.tables[name]
             sources = [self.plan.tables.get(other) for other in (name, *spec.others())]
             alone = not all(t and t.source.files and not t.spec.fallback for t in sources)
-            alone = alone or sum(file.size for file in self.plan.tables[name].source.files) > _SMALL_BYTES
+            alone = (
+                alone
+                or self._goes_by_file(name)
+                or sum(file.size for file in self.plan.tables[name].source.files) > _SMALL_BYTES
+            )
             if batch and (alone or len(batch) == 8 * parallel.threads()):
                 yield batch
                 batch = []
@@ -92,11 +99,10 @@ class _Runner:
         with trace.step("table", table=name) as logged:
             while not (broken := [other for other in (name, *spec.others()) if other in self.plan.broken]):
                 try:
-                    checked = checking.check(name, self.tables, self.past)
-                    if self.write:
-                        self.write(checked)
-                    logged |= {"rows": checked.result.rows, "status": checked.result.status}
-                    return checked.result
+                    with memory.explained():
+                        result = self._check(name)
+                    logged |= {"rows": result.rows, "status": result.status}
+                    return result
                 except DQError as error:
                     self._blame(name, error)
             self.stop_for({other: self.plan.broken[other] for other in broken})
@@ -105,6 +111,17 @@ class _Runner:
                 self.result.add_errors(FileError(problem, code=TABLE_MISSING), name)
             logged["status"] = "ERROR"
             return TableResult(status="ERROR", layer=spec.layer)
+
+    def _goes_by_file(self, name: str) -> bool:
+        return self.by_file is not None and self.plan.tables[name].source.is_glob
+
+    def _check(self, name: str) -> TableResult:
+        if self.by_file and self._goes_by_file(name):
+            return self.by_file(name, self.past)
+        checked = checking.check(name, self.tables, self.past)
+        if self.write:
+            self.write(checked)
+        return checked.result
 
     def _blame(self, name: str, error: DQError) -> None:
         """A source that fails is given up, which may bring in its fallback. Any other error is the table's own."""

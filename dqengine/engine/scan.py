@@ -59,7 +59,7 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
     rules = loaded.plan.spec.rules
 
     def prepare_one(name: str) -> Check | RulesetError:
-        rule, context = rules[name], RuleContext(loaded, tables)
+        rule, context = rules[name], RuleContext(loaded, tables, name)
         try:
             with plan.at("tables", loaded.plan.name, "rules", name):
                 when = None if rule.when is None else context.condition(rule.when)

@@ -20,14 +20,14 @@ def open_all(given: Given, zone: str) -> dict[str, Source]:
         return {name: opening.open_source(source, zone) for name, source in given.items()}
     named: dict[str, Path] = {}
     for path in _files([given] if isinstance(given, str | os.PathLike) else given):
-        name = stem = _stem(path)
+        name = base = stem(path)
         while name.casefold() in map(str.casefold, named):
-            name = f"{stem}_{len(named) + 1}" if name == stem else f"{name}_"
+            name = f"{base}_{len(named) + 1}" if name == base else f"{name}_"
         named[name] = path
     return open_all(named, zone)
 
 
-def _stem(path: Path) -> str:
+def stem(path: Path) -> str:
     return re.sub(r"(\.(csv|tsv|txt))?\.\w+$", "", path.name, flags=re.IGNORECASE) or path.name
 
 
@@ -42,5 +42,5 @@ def _files(given: Iterable[str | os.PathLike[str]]) -> list[Path]:
             raise FileError(f"{path}: has no QVD, CSV, Parquet or Excel files", code=FILE_MISSING)
         # A QVD beside the CSV that it was made from is one table.
         found.sort(key=lambda file: -_PREFERRED.index(file.suffix.lower()))
-        files += sorted({_stem(file): file for file in found}.values())
+        files += sorted({stem(file): file for file in found}.values())
     return list(dict.fromkeys(files))

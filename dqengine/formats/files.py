@@ -105,6 +105,15 @@ class Batch:
                 partial.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
             yield file
 
+    def hand_over(self) -> dict[Path, Path]:
+        """The files written so far, for another process's batch to `adopt`."""
+        staged, self._partial = self._partial, {}
+        return staged
+
+    def adopt(self, path: Path, partial: Path) -> None:
+        self.discard(path)
+        self._partial[path] = partial
+
     def open_staged(self, path: Path) -> BinaryIO:
         return self._partial[path].open("rb")
 

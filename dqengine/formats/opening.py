@@ -24,7 +24,9 @@ _FORMATS = {".qvd": "qvd", ".parquet": "parquet", ".pq": "parquet"} | dict.fromk
 def open_source(given: object, zone: str, options: CsvOptions | None = None) -> Source:
     """Reads names and headers, and no rows."""
     if isinstance(given, str | os.PathLike):
-        return _open_files(expand(Path(given)), zone, options or CsvOptions())
+        source = _open_files(paths := expand(Path(given)), zone, options or CsvOptions())
+        source.is_glob = paths != [Path(given)]
+        return source
     return PyqvdSource(given) if is_pyqvd_table(given) else FrameSource(given, zone)
 
 

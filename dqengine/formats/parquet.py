@@ -48,18 +48,24 @@ class _Collector:
 
 
 class ParquetSource(Source):
+    _by_file = ("sizes", "_matches")
+
     def __init__(self, files: Sequence[InputFile], zone: str) -> None:
-        self.files, self.zone, self.schemas, self.sizes = files, zone, [], []
+        self.files, self.zone, self.sizes, schemas = files, zone, [], []
         for file in files:
             with _opened(file) as parquet:
                 if len(set(parquet.schema_arrow.names)) < len(parquet.schema_arrow):
                     raise file.error("has two columns of one name; rename one")
-                self.schemas.append(parquet.schema_arrow)
+                schemas.append(parquet.schema_arrow)
                 self.sizes.append(parquet.metadata.num_rows)
-        self.names, self._matches = self.schemas[0].names, match_names(files, [s.names for s in self.schemas])
+        self.names, self._matches = schemas[0].names, match_names(files, [schema.names for schema in schemas])
+        self.types = {
+            name: list(dict.fromkeys(s.field(m[name]).type for s, m in zip(schemas, self._matches, strict=True)))
+            for name in self.names
+        }
 
     def _type(self, name: str) -> pa.DataType:
-        own = [pa.schema([(name, s.field(m[name]).type)]) for s, m in zip(self.schemas, self._matches, strict=True)]
+        own = [pa.schema([(name, kind)]) for kind in self.types[name]]
         try:
             return pa.unify_schemas(own, promote_options="permissive").types[0]
         except pa.ArrowException as error:

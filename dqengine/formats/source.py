@@ -1,8 +1,10 @@
 """What every format offers: its column names at once, and its columns on demand."""
 
 import abc
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
 from dqengine import parallel
 from dqengine.errors import FIELD_MISSING, RulesetError
@@ -15,6 +17,14 @@ class Source(abc.ABC):
     names: list[str]
     files: Sequence[InputFile] = ()
     delimiter = ","
+    is_glob = False
+    _by_file: tuple[str, ...] = ()  # the attributes that have an item for each file
+
+    def part(self, index: int) -> Self:
+        """One of its files, under the whole table's column names."""
+        part = copy.copy(self)
+        vars(part).update({name: [getattr(self, name)[index]] for name in ("files", *self._by_file)})
+        return part
 
     @abc.abstractmethod
     def load(self, names: Collection[str], limit: int | None = None) -> Table:

@@ -1,18 +1,16 @@
 """A run's memory limit, and how it is shared out."""
 
 import contextlib
-import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dqengine import heap, parallel
+from dqengine import heap, parallel, trace
 from dqengine.errors import FileError, RulesetError
-from dqengine.memory import allocator, arenas
+from dqengine.memory import allocator, arenas, scratch
 from dqengine.memory.machine import available
 from dqengine.parallel import once
 
@@ -28,7 +26,6 @@ _LONG = 3 * MB
 _SURELY_FREE = 64 * MB  # a small job need not find out what is available
 _THREAD = 128 * MB
 _FASTEST = 3e10  # bytes a second at which pages can be mapped
-_FOLDER, _IN_USE = "dqengine-spill-", "in-use.lock"
 
 _current: ContextVar["Budget | None"] = ContextVar("budget", default=None)
 _looking_up = ContextVar("looking_up", default=False)
@@ -38,9 +35,10 @@ _running: list["Budget"] = []
 class Budget:
     def __init__(self, limit: int | None, temp: Path | None) -> None:
         self.given, self.temp = limit, temp
-        self.spilled, self._evicted_to = False, 0
-        self.failure: OSError | None = None
+        self.peak_before, self._evicted_to = trace.peak_bytes(), 0
+        self.failure: FileError | None = None
         self.cleanup = contextlib.ExitStack()
+        self.database: Any = None
         self.one_query = threading.Lock()  # DuckDB's share is for one at a time
 
     @once
@@ -61,26 +59,7 @@ class Budget:
 
     @once
     def folder(self) -> Path:
-        """A temporary folder that goes when the run ends or, after a kill, when the next run needs one."""
-        import filelock
-
-        self.spilled, parent = True, self.temp or Path(tempfile.gettempdir())
-        try:
-            for stale in parent.glob(f"{_FOLDER}*/{_IN_USE}"):
-                with contextlib.suppress(OSError):
-                    if time.time() - stale.stat().st_mtime > 1:  # its maker has had time to lock it
-                        filelock.FileLock(stale, timeout=0).__enter__().release()
-                        shutil.rmtree(stale.parent)
-            folder = Path(tempfile.mkdtemp(prefix=_FOLDER, dir=parent))
-            self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            self.cleanup.enter_context(filelock.FileLock(folder / _IN_USE))
-        except OSError as error:
-            raise self.no_room(error.strerror) from None
-        return folder
-
-    def no_room(self, cause: object) -> FileError:
-        where = self.temp or tempfile.gettempdir()
-        return FileError(f"{where}: cannot keep temporary data there: {cause}; name another folder with --temp")
+        return self.cleanup.enter_context(scratch.folder(self.temp))
 
     def place(self, size: int) -> tuple[int, int] | None:
         allocator.ask_past(int(LONG_SHARE * min(budget.room for budget in (self, *_running))))
@@ -88,9 +67,9 @@ class Budget:
         if allocator.held() + size <= share * self.room:
             return None
         try:
-            self.spilled, placed = True, arenas.place(size, self.temp)
-        except OSError as error:
-            self.failure = error
+            placed = arenas.place(size, self.temp)
+        except OSError as error:  # numpy will raise a MemoryError of its own, which `explained` puts right
+            self.failure = scratch.unusable(self.temp, error.strerror)
             raise MemoryError from None
         _ = self._watcher
         if self._make_way(size) < size >= _LONG:
@@ -147,8 +126,8 @@ def limited(limit: int | None, temp: Path | None = None) -> Iterator[Budget]:
     _running.append(budget)
     allocator.ask_past(0 if any(other.given for other in _running) else _SURELY_FREE)
     try:
-        threads = min(parallel.threads(), budget.most_threads) if limit or parallel.threads() > 2 else None
-        with budget.cleanup, parallel.limited(threads), allocator.placed_by(budget.place):
+        threads = budget.most_threads if limit or parallel.threads() > 2 else 2
+        with budget.cleanup, parallel.at_most(threads), allocator.placed_by(budget.place):
             yield budget
     finally:
         _running.remove(budget)
@@ -180,3 +159,14 @@ def portion(size: int) -> int:
     """The size of a working buffer, which is smaller under a tight limit."""
     budget = _current.get()
     return size if budget is None else min(size, budget.room // 32)
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        budget = _current.get()
+        if budget and budget.failure:
+            raise budget.failure from None
+        raise FileError("the system has no more memory; give a --memory-limit that it can spare") from None

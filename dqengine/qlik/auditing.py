@@ -81,7 +81,7 @@ def measure(plan: Plan, audit: Audit) -> None:
 
     def discard(checked: Checked) -> None:
         with Path(os.devnull).open("wb") as out:
-            writer.write(checked.flagged, checked.name, out)
+            writer.write(checked.marked.flagged, checked.name, out)
 
     run.run(plan, result := Result(status="PASS"), discard, lambda *_: [])
     if result.skipped or result.errors:

@@ -66,16 +66,19 @@ def _is_inert(name: str) -> bool:
     return name.isprintable() and "$(" not in name
 
 
-def load_statement(table: str, file: str, fields: Sequence[str], own: Collection[str]) -> str:
+def load_statement(table: str, files: Sequence[str], fields: Sequence[str], own: Collection[str]) -> str:
     """Renaming keeps a LOAD optimized. `own` are the fields that must not associate with other tables'."""
     renamed = {field: f"{table}.{field}" for field in fields if field in own and _is_inert(field)}
-    source = f"FROM [$(vQualityFolder)/{_name(file)[1:]} ({_FORMAT_SPECS[file.rpartition('.')[2]]});"
-    if all(map(_is_inert, fields)):
-        listed = ",\n".join(f"    {_name(f)}" + (f" AS {_name(renamed[f])}" if f in renamed else "") for f in fields)
-        return f"{_name(table)}:\nNoConcatenate LOAD\n{listed}\n{source}"
-    # Script has no way to spell such a name, so none is listed.
-    renames = (f"RENAME FIELD {_name(old)} TO {_name(new)};" for old, new in renamed.items())
-    return "\n".join([f"{_name(table)}:", f"NoConcatenate LOAD * {source}", *renames])
+    listed, renames = " * ", [f"RENAME FIELD {_name(old)} TO {_name(new)};" for old, new in renamed.items()]
+    if all(map(_is_inert, fields)):  # script has no way to spell any other name, and then none is listed
+        named = (f"    {_name(f)}" + (f" AS {_name(renamed[f])}" if f in renamed else "") for f in fields)
+        listed, renames = "\n" + ",\n".join(named) + "\n", []
+    loads = [
+        f"{f'Concatenate ({_name(table)})' if i else 'NoConcatenate'} LOAD{listed}"
+        f"FROM [$(vQualityFolder)/{_name(file)[1:]} ({_FORMAT_SPECS[file.rpartition('.')[2]]});"
+        for i, file in enumerate(files)
+    ]
+    return "\n".join([f"{_name(table)}:", *loads, *renames])
 
 
 def load(statements: Sequence[str]) -> bytes:

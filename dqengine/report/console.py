@@ -1,5 +1,6 @@
 """The summary that a run prints."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from dqengine.engine.result import Result, RuleResult, Sample, TableResult
@@ -20,7 +21,9 @@ def summary(result: Result) -> str:
     lines += [f"{alert.alert} " + ("was sent" if alert.sent else f"failed: {alert.problem}") for alert in result.alerts]
     lines += [f"Certified {path}" for path in result.certified]
     if result.outputs:
-        lines.append(f"Wrote {', '.join(result.outputs)}")
+        folders = Counter(output.rpartition("/")[0] or output for output in result.outputs)
+        named = (name if name in result.outputs else f"{counted(n, 'file')} in {name}" for name, n in folders.items())
+        lines.append(f"Wrote {', '.join(named)}")
     return terminal.lines(
         [*lines, f"Verdict: {result.status}" + (f" (partial: {result.partial})" if result.partial else "")]
     )

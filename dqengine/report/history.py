@@ -75,6 +75,7 @@ class History:
 
     def extended(self, result: Result) -> Table:
         """The stored rows, with any fields that a later release added, and then the result's."""
+        _ = self._rows  # the report needs the earlier runs, whose file these will replace
         old, new = self.stored, self.rows_of(result)
         if old is None:
             return new

@@ -145,5 +145,9 @@ def _rule(name: str, rule: RuleResult, rows: int, position: int) -> Markup:
 
 
 def _samples(samples: list[Sample]) -> Markup:
-    rows = ([f"{sample.row:,}", *map(widgets.value, sample.values.values())] for sample in samples[:5])
-    return widgets.table(["Row", *samples[0].values], rows)
+    names = list(dict.fromkeys(name for sample in samples for name in sample.values))  # files may show different ones
+    rows = (
+        [f"{sample.row:,}", *(widgets.value(sample.values[name]) if name in sample.values else "" for name in names)]
+        for sample in samples[:5]
+    )
+    return widgets.table(["Row", *names], rows)

@@ -164,6 +164,10 @@ class Deduplication(Options):
             raise ValueError("newest and oldest need by: COLUMN; first and last go by position, and take none")
         return self
 
+    @property
+    def descending(self) -> bool:
+        return self.keep in ("newest", "last")
+
 
 class Include(Options):
     """Files are merged in as the ruleset is read, so this only describes the key."""

@@ -49,6 +49,7 @@ class Column:
     parsed: Values | None = None  # rules that need a number or a date
     stored: Values | None = None  # the outputs
     known_counts: Array | None = None
+    votes: Array | None = None  # the counts in the whole table, where this is one file of it
     sensitive: bool = False  # its values stay out of messages and reports
 
     @classmethod
@@ -98,6 +99,9 @@ class Column:
     def rows_with(self, values: Mask) -> int:
         return int(self.counts.sum(where=values, dtype=np.int64)) if values.any() else 0
 
+    def votes_for(self, values: Mask) -> int:
+        return self.rows_with(values) if self.votes is None else int(self.votes.sum(where=values))
+
     def holds(self, values: Mask) -> bool:
         """Whether any row holds one of these values."""
         return self.rows_with(values) > 0
@@ -144,7 +148,7 @@ class Column:
             return False
         dates = values.shows(DATE)
         others = values.has_number & values.has_text & ~dates
-        return not others.any() or self.rows_with(dates) > self.rows_with(others)
+        return not others.any() or self.votes_for(dates) > self.votes_for(others)
 
     def is_integer(self) -> bool:
         """By declaration, or because its numbers are whole and neither a spelling nor the format shows decimals."""

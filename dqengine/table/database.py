@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dqengine import memory, parallel
 from dqengine.errors import FileError
+from dqengine.memory import scratch
 from dqengine.table.arrays import Array
 
 if TYPE_CHECKING:
@@ -17,30 +18,31 @@ _THREAD = 128 << 20  # with less than this for each, its operators cannot spill
 
 
 @contextlib.contextmanager
-def connected(**tables: pa.Table) -> Iterator["duckdb.DuckDBPyConnection"]:
+def connected(in_order: bool = False, /, **tables: pa.Table) -> Iterator["duckdb.DuckDBPyConnection"]:
     import duckdb
 
-    budget = memory.current() or memory.Budget(None, None)
-    with budget.one_query, contextlib.nullcontext() if memory.current() else budget.cleanup:
-        share = budget.for_queries
-        config: dict[str, Any] = {
-            "threads": max(1, min(parallel.threads(), share // _THREAD)),
-            "memory_limit": f"{share}B",
-            "temp_directory": str(budget.folder / "duckdb"),
-            "preserve_insertion_order": False,
-        }
+    with contextlib.ExitStack() as stack:
+        budget = memory.current() or stack.enter_context(memory.limited(None))
+        stack.enter_context(budget.one_query)
         try:
-            with duckdb.connect(config=config) as connection:
-                connection.execute("SET enable_progress_bar = false")
-                for name, table in tables.items():
-                    connection.register(name, table)
-                yield connection
+            if budget.database is None:  # starting one takes longer than a small query
+                config: dict[str, Any] = {"temp_directory": str(budget.folder / "duckdb"), "threads": 1}
+                budget.database = budget.cleanup.enter_context(duckdb.connect(config=config))
+            connection, share = stack.enter_context(budget.database.cursor()), budget.for_queries
+            threads = max(1, min(parallel.threads(), share // _THREAD))
+            connection.execute(
+                f"SET memory_limit = '{share}B'; SET threads = {threads}; SET enable_progress_bar = false; "
+                f"SET preserve_insertion_order = {in_order}"
+            )
+            for name, table in tables.items():
+                connection.register(name, table)
+            yield connection
         except duckdb.OutOfMemoryException as error:
             raise FileError(
                 f"the keys need a higher memory limit, or more disk: {str(error).splitlines()[0]}"
             ) from None
         except duckdb.IOException as error:
-            raise budget.no_room(error) from None
+            raise scratch.unusable(budget.temp, str(error).splitlines()[0]) from None
 
 
 def query(sql: str, **tables: pa.Table) -> Iterator[list[Array]]:

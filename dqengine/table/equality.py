@@ -30,8 +30,8 @@ class Repeats(NamedTuple):
 
 def repeats(keys: Keys) -> Repeats:
     if len(keys) <= _FEW:
-        return _repeats(keys, _as_numbers(keys))
-    numbers = _as_numbers(keys)
+        return _repeats(keys, as_numbers(keys))
+    numbers = as_numbers(keys)
     if (suspects := _sift(numbers)) is None:
         return _repeats(keys, numbers)
     numbers = numbers[suspects]
@@ -45,12 +45,12 @@ def among(these: Keys, those: Keys) -> Mask:
     turned = len(those) > 4 * len(these)  # the table is of the fewer
     listed, sought = (these, those) if turned else (those, these)
     for seed in itertools.count():
-        if (table := _Table.of(listed, _as_numbers(listed, seed))) is None:
+        if (table := _Table.of(listed, as_numbers(listed, seed))) is None:
             sql = f"SELECT i FROM ({_known('a', these)}) SEMI JOIN ({_known('b', those)}) USING (k)"
             for (rows,) in database.query(sql, a=_numbered(these), b=_numbered(those)):
                 found[rows] = True
             break
-        hits = table.find(_as_numbers(sought, seed))
+        hits = table.find(as_numbers(sought, seed))
         if _agree(sought, listed, hits) and (not turned or _agree(listed, listed, table.repeats)):
             found[hits.first if turned else hits.at] = True
             if turned:
@@ -65,7 +65,7 @@ def _repeats(keys: Keys, numbers: Array) -> Repeats:
             break
         if _agree(keys, keys, table.repeats):
             return table.repeats
-        numbers = _as_numbers(keys, seed)
+        numbers = as_numbers(keys, seed)
     known, firsts = _known("t", keys), np.full(len(keys), -1, np.int32)
     groups = f"SELECT k, min(i) AS first FROM ({known}) GROUP BY k HAVING count(*) > 1"
     sql = f"SELECT i, first FROM ({known}) JOIN ({groups}) USING (k) WHERE i > first ORDER BY i"
@@ -87,7 +87,7 @@ def _known(table: str, keys: Keys) -> str:
     return f"FROM {table} WHERE " + ("NOT isnan(k)" if isinstance(keys, np.ndarray) else "k IS NOT NULL")
 
 
-def _as_numbers(keys: Keys, seed: int = 0) -> Array:
+def as_numbers(keys: Keys, seed: int = 0) -> Array:
     if isinstance(keys, np.ndarray):
         return keys
     hashes, (offsets, heap), wanted = np.empty(len(keys)), arrays.buffers(keys), arrays.present(keys).view(np.uint8)

@@ -1,7 +1,7 @@
 """Keys, equal as in Qlik: by number where there is one, else by exact text."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -78,7 +78,7 @@ def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Arr
     return codes[np.flatnonzero(totals)], totals[totals > 0]
 
 
-def _as_one(parts: Sequence[Array]) -> Array:
+def as_one(parts: Sequence[Array]) -> Array:
     """A composite key's rows of identities, as numbers that are equal where all the parts are."""
 
     def as_numbers() -> Array:
@@ -99,7 +99,7 @@ def _as_one(parts: Sequence[Array]) -> Array:
 def _keys_by_row(columns: Sequence[Column]) -> Array:
     """NaN where every part is missing."""
     parts = parallel.each(lambda column: column.by_row(identities(column.values)), columns)
-    numbers = _as_one(parts)
+    numbers = as_one(parts)
     numbers[functools.reduce(np.maximum, parts) == MISSING] = np.nan
     return numbers
 
@@ -118,8 +118,17 @@ def repeated_rows(columns: Sequence[Column], among: Mask | None = None) -> tuple
     return sizes, int(np.count_nonzero(sizes > 1)) - len(rows.values.repeats.at)
 
 
-def superseded_rows(columns: Sequence[Column], by: Column | None, descending: bool) -> Mask:
-    """Every row of a repeated key but one: the first by `by`, where the later row wins a tie, or else by position."""
+def ranks(by: Column) -> pa.Table:
+    """What orders each row. Text orders what a double cannot: sequences of 35 digits, and columns with no numbers."""
+    values, codes = by.measured, by.row_codes()
+    spelled = (values.long if values.has_number.any() else ~values.missing)[codes]
+    texts = arrays.only(arrays.take(values.texts, codes), spelled) if spelled.any() else arrays.no_texts(len(codes))
+    utc = np.full(len(codes), np.nan) if values.utc is None else values.utc[codes]
+    return pa.table({"number": values.numbers[codes], "utc": utc, "text": texts})
+
+
+def superseded_rows(columns: Sequence[Column], ranked: Callable[[Array], pa.Table] | None, descending: bool) -> Mask:
+    """Every row of a repeated key but the first: by `ranks`, where the later row wins a tie, or else by position."""
     if len(columns) > 1:
         repeated = repeated_rows(columns)[0] > 1
     else:
@@ -128,20 +137,14 @@ def superseded_rows(columns: Sequence[Column], by: Column | None, descending: bo
     if not len(rows):
         return superseded
     table = pa.table({"row": rows, "key": _keys_by_row([column.select(rows) for column in columns])})
-    direction = "DESC" if descending else "ASC"
+    direction, source = "DESC" if descending else "ASC", "t"
     order = f"row {direction}"
-    if by is not None:
-        values = by.measured
-        codes = by.select(rows).row_codes()
-        numbers = values.numbers[codes]
-        if values.utc is not None and np.array_equal(np.isnan(values.utc[codes]), np.isnan(numbers)):
-            numbers = values.utc[codes]  # the wall clock runs backwards once a year
-        # Text orders what a double cannot: change sequences of 35 digits, and columns that hold no numbers.
-        spelled = (values.long if values.has_number.any() else ~values.missing)[codes]
-        texts = arrays.only(arrays.take(values.texts, codes), spelled) if spelled.any() else arrays.no_texts(len(codes))
-        table = table.append_column("number", pa.array(numbers, mask=np.isnan(numbers))).append_column("text", texts)
-        order = f"number {direction} NULLS LAST, text {direction} NULLS LAST, row DESC"
-    sql = f"SELECT row FROM t QUALIFY row_number() OVER (PARTITION BY key ORDER BY {order}) > 1 ORDER BY row"
+    if ranked is not None:
+        table = pa.table([*table.columns, *(more := ranked(rows)).columns], [*table.column_names, *more.column_names])
+        zoned = "bool_and(isnan(utc) = isnan(number)) OVER (PARTITION BY key)"  # the wall clock runs back once a year
+        source = f"(SELECT row, key, text, if({zoned}, utc, number) AS rank FROM t)"
+        order = f"isnan(rank), rank {direction}, text {direction} NULLS LAST, row DESC"
+    sql = f"SELECT row FROM {source} QUALIFY row_number() OVER (PARTITION BY key ORDER BY {order}) > 1"
     for (found,) in database.query(sql, t=table):
         superseded[found] = True
     return superseded
@@ -168,7 +171,7 @@ def orphan_rows(children: Sequence[Column], parents: Sequence[Column]) -> Mask:
 
 def rows_among(mine: Sequence[Array], theirs: Sequence[Array]) -> Mask:
     """Which of my rows of identities are also theirs."""
-    together = _as_one([np.concatenate(pair) for pair in zip(mine, theirs, strict=True)])
+    together = as_one([np.concatenate(pair) for pair in zip(mine, theirs, strict=True)])
     return equality.among(*np.split(together, [len(mine[0])]))
 
 

@@ -90,6 +90,11 @@ ORDERED = {
 }
 ANY_DATE = [*UNAMBIGUOUS, *ORDERED["DMY"], *ORDERED["MDY"], *MONTH_AND_YEAR]
 
+
+def in_order(order: str) -> list[Pattern]:
+    return ISO + UNAMBIGUOUS + ORDERED[order]
+
+
 _KINDS = {"M": dates.MONTH, "D": dates.DAY, "h": dates.HOUR, "H": dates.HOUR, "m": dates.MINUTE, "s": dates.SECOND}
 _FIXED: dict[str, Pattern] = {
     "YYYY": _YEAR, "YY": _SHORT_YEAR, "MMM": (MONTH_NAME,), "MMMM": (MONTH_NAME,),

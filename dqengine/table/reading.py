@@ -1,7 +1,11 @@
-"""Decides, from the whole column, which of its texts are numbers and dates."""
+"""Decides, from the whole column, which of its texts are numbers and dates.
+
+A new decision must rest on what `witnesses` tells apart, or the files of a cluster run would not agree on it.
+"""
 
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,7 +15,7 @@ from dqengine.table import arrays, clock, display, equality, parsing
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.column import Column, Origin
 from dqengine.table.parsing import Parsed
-from dqengine.table.values import CODE, DATE, DECIMALS, LONG, TIME, Held, Shown, Values
+from dqengine.table.values import CODE, DATE, DECIMALS, LONG, TIME, Held, Joined, Shown, Values
 from dqkernels.numbers import DECORATED, SEPARATED
 
 
@@ -22,6 +26,13 @@ class Need(enum.Flag):
     VALUE = enum.auto()  # its numbers and dates, where it has them
     NUMBER = enum.auto()
     DATE = enum.auto()
+
+
+class Witnesses(NamedTuple):
+    """A value of each kind in the whole table, and how many rows hold that kind."""
+
+    values: Values
+    rows: Array
 
 
 @dataclass(frozen=True)
@@ -36,16 +47,20 @@ class Reading:
     decimal: str | None = None
     delimiter: str = ","
     sensitive: bool = False
+    witnesses: Witnesses | None = None  # where only one of the table's files is read
+    splits_codes: bool = True
 
 
 def interpret(column: Column, reading: Reading) -> list[str]:
     """Give a freshly loaded column its meaning, and return what the user should know of it."""
+    if reading.witnesses:
+        _take_on(column, reading.witnesses)
     source, column.declared, column.sensitive = column.values, reading.type, reading.sensitive
     reader = _Reader(column, reading)
     measured = reading.need & (Need.NUMBER | Need.DATE)
     if column.origin is Origin.TYPED:
         if reading.type:
-            column.stored = source
+            column.stored = column.stored or source
             if reading.type == "text":
                 column.values, column.parsed = Held(texts=source.spellings), source
             else:
@@ -55,6 +70,29 @@ def interpret(column: Column, reading: Reading) -> list[str]:
     elif reading.type or not isinstance(source, Shown):  # which the CSV reader gives for plain whole numbers
         column.values = reader.read(source.texts)
     return reader.notes
+
+
+def _take_on(column: Column, witnesses: Witnesses) -> None:
+    own = column.values
+    column.values, column.known_counts = Joined([own, witnesses.values]), None
+    column.values.format = witnesses.values.format
+    column.votes = np.append(np.zeros(own.size, np.int64), witnesses.rows)
+    column.stored = own if column.origin is Origin.TYPED else None
+
+
+def spelled_two_ways(texts: Texts, numbers: Array, traits: Array) -> tuple[Mask, Mask]:
+    """The code-like spellings whose number also has another; and all the spellings of those numbers."""
+    codes, shared = (traits & (CODE | LONG)) == CODE, np.zeros(len(numbers), np.bool_)
+    if not codes.any():
+        return shared, shared
+    at, first = equality.repeats(numbers)
+    shared[first[arrays.differ(arrays.take(texts, at), arrays.take(texts, first))]] = True
+    shared[at] = shared[first]
+    clashing = np.zeros(len(numbers), np.bool_)
+    clashing[first[codes[at]]] = True
+    clashing = (clashing | codes) & shared
+    clashing[at] = clashing[first]
+    return codes & shared, clashing
 
 
 class _Reader:
@@ -84,8 +122,8 @@ class _Reader:
             if rest.any() and self.reading.type not in ("number", "integer"):
                 days = self._dates(arrays.those(texts, rest), rest)
                 numbers[rest], traits[rest] = days.numbers, days.shows
-                utc = None if days.utc is None else _spread(days.utc, rest, np.nan)
-            if not self.wants_number:
+                utc = None if days.utc is None else spread(days.utc, rest, np.nan)
+            if self.reading.splits_codes and not self.wants_number:
                 self._keep_codes_apart(texts, numbers, traits)
         values = Held(numbers, texts, traits, utc=utc)
         if self.column.is_date(values) and clock.is_day(numbers[values.has_number]).all():
@@ -136,15 +174,15 @@ class _Reader:
         """Read the texts that are not numbers. `where` places them among the column's values."""
         iso = self._parse_dates(texts, parsing.ISO)
         if iso.found.all() or not (
-            self.wants_date or self._mostly(_spread(parsing.could_be_dates(texts), where, False))
+            self.wants_date or self._mostly(spread(parsing.could_be_dates(texts), where, False))
         ):
             return iso
         readings = {
-            order: self._parse_dates(texts, parsing.ISO + parsing.UNAMBIGUOUS + parsing.ORDERED[order])
+            order: self._parse_dates(texts, parsing.in_order(order))
             for order in ([self.reading.dates] if self.reading.dates else parsing.ORDERED)
         }
         any_way = np.logical_or.reduce([reading.found for reading in readings.values()])
-        if (any_way == iso.found).all() or not (self.wants_date or self._mostly(_spread(any_way, where, False))):
+        if (any_way == iso.found).all() or not (self.wants_date or self._mostly(spread(any_way, where, False))):
             return iso
         if self.reading.dates:
             return readings[self.reading.dates]
@@ -152,9 +190,7 @@ class _Reader:
         doubtful = any_way & (dmy.numbers != mdy.numbers)
         if not doubtful.any():
             return dmy
-        verdict = self._vote(
-            _spread(dmy.found & ~mdy.found, where, False), _spread(mdy.found & ~dmy.found, where, False)
-        )
+        verdict = self._vote(spread(dmy.found & ~mdy.found, where, False), spread(mdy.found & ~dmy.found, where, False))
         if verdict == 0:
             if self.reading.need:
                 raise self._ambiguous(texts, doubtful, "the day or the month first", _SET_DATES)
@@ -171,24 +207,18 @@ class _Reader:
 
     def _keep_codes_apart(self, texts: Texts, numbers: Array, traits: Array) -> None:
         """Qlik would merge 007 with 7. We make the code-like spelling text."""
-        codes = (traits & (CODE | LONG)) == CODE
-        if not codes.any():
-            return
-        at, first = equality.repeats(numbers)
-        shared = np.zeros(len(numbers), np.bool_)
-        shared[first[arrays.differ(arrays.take(texts, at), arrays.take(texts, first))]] = True
-        shared[at] = shared[first]
-        if (clashes := codes & shared).any():
+        clashes, _ = spelled_two_ways(texts, numbers, traits)
+        if clashes.any():
             numbers[clashes], traits[clashes] = np.nan, 0
-            cells = counted(self.column.rows_with(clashes), "cell")
+        if cells := self.column.rows_with(clashes):
             self.notes.append(
                 f'"{self.column.name}" spells some numbers in two ways, so codes such as '
-                f"{self.column.quoted(texts[int(clashes.argmax())])} were kept as text ({cells})"
+                f"{self.column.quoted(texts[int(clashes.argmax())])} were kept as text ({counted(cells, 'cell')})"
             )
 
     def _vote(self, these: Mask, those: Mask) -> int:
         if these.any() and those.any():
-            return self.column.rows_with(these) - self.column.rows_with(those)
+            return self.column.votes_for(these) - self.column.votes_for(those)
         return int(these.any()) - int(those.any())
 
     def _mostly(self, these: Mask) -> bool:
@@ -210,10 +240,10 @@ def _only_digits(texts: Texts) -> bool:
     return bool(len(used) and used.min() >= ord("0") and used.max() <= ord("9") and blank == texts.null_count)
 
 
-def _spread(some: Array, where: Mask, elsewhere: float | bool) -> Array:
-    spread = np.full(len(where), elsewhere, some.dtype)
-    spread[where] = some
-    return spread
+def spread(some: Array, where: Mask, elsewhere: float | bool) -> Array:
+    every = np.full(len(where), elsewhere, some.dtype)
+    every[where] = some
+    return every
 
 
 def spelling_traits(texts: Texts, duals: Mask) -> Array:

@@ -235,6 +235,8 @@ class Joined(Values):
         formats = [part.format for part in parts if part.format != UNKNOWN]
         super().__init__(sum(part.size for part in parts), formats[0] if formats else UNKNOWN)
         self.parts = parts
+        if any(part.utc is not None for part in parts):
+            self.utc = np.concatenate([np.full(p.size, np.nan) if p.utc is None else p.utc for p in parts])
 
     @once
     def numbers(self) -> Array:

@@ -128,6 +128,8 @@ class _Loader:
 
 
 class CsvSource(Source):
+    _by_file = ("_files", "_matches")
+
     def __init__(self, texts: Sequence[Chunked], options: CsvOptions) -> None:
         self.files, self.options = [text.file for text in texts], options
         self._files = [_File(text, options) for text in texts]

@@ -31,9 +31,10 @@ class Planned:
 
 
 def plan(column: Column) -> Planned:
-    values, codes, counts = column.written, column.codes, column.counts
+    values, codes = column.written, column.codes
+    counts = column.counts[: values.size]  # without any witnesses
     if not isinstance(values, Symbols) or not values.is_qlik_shaped:
-        return _encode(column, values)
+        return _encode(column, values, counts)
     keep = counts[:-1] > 0
     subset = None if keep.all() else values.raw_subset(keep)
     length = values.field.length if subset is None else len(subset)
@@ -61,16 +62,16 @@ def _field(column: Column, count: int, length: int, nulls: bool, tags: tuple[str
     return Field(column.name, 0, width, bias, column.written.format, count, 0, length, column.comment, tags)
 
 
-def _encode(column: Column, values: Values) -> Planned:
+def _encode(column: Column, values: Values, counts: Array) -> Planned:
     """One symbol for each distinct value that a row holds."""
-    null, (at, first), keep = values.null, values.repeats, column.counts > 0
+    null, (at, first), keep = values.null, values.repeats, counts > 0
     nulls = bool((keep & null).any())
     keep &= ~null
     respelled, held = 0, keep[at]
     keep[first[held]], keep[at] = True, False
     if values.spelled_freely and (duals := held & values.has_number[at] & values.has_text[at]).any():
         differs = arrays.differ(arrays.take(values.texts, at[duals]), arrays.take(values.texts, first[duals]))
-        respelled = int(column.counts[at[duals][differs]].sum())
+        respelled = int(counts[at[duals][differs]].sum())
 
     def encode(part: slice) -> tuple[Array, set[str]]:
         picks = part.start + np.flatnonzero(keep[part])

@@ -212,6 +212,8 @@ def _first_rows(qvd: QvdFile, field: Field, block: Block) -> tuple[Values, Codes
 
 
 class QvdSource(Source):
+    _by_file = ("qvds", "_matches")
+
     def __init__(self, files: Sequence[InputFile]) -> None:
         self.files, self.qvds = files, []
         for file in files:

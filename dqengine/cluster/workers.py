@@ -1,0 +1,111 @@
+"""Where tasks run."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+import dqengine
+from dqengine import memory, parallel
+from dqengine.errors import DQError, FileError, RulesetError
+from dqengine.memory.budget import LEAST_LIMIT
+
+T = TypeVar("T")
+
+CONNECT_SECONDS, IDLE_SECONDS = 10, 120  # how long to wait for the scheduler, and for a cluster with no workers
+_WORKERS_SHARE = 0.7  # Dask pauses a worker at 0.8 of its memory
+
+
+class Workers(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+        """The results, in order. A task may run more than once."""
+
+
+class ThisProcess:
+    count = 1
+
+    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+        return (task() for task in tasks)
+
+
+class Dask:
+    def __init__(self, client: Any, memory_limit: int | None, threads: int | None) -> None:
+        self.client = client
+        self._on_worker = functools.partial(_on_worker, dqengine.__version__, memory_limit, threads or 1)
+
+    @property
+    def count(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+        from distributed import CancelledError, KilledWorker
+
+        futures: list[Any] = []
+        try:
+            futures += (self.client.submit(functools.partial(self._on_worker, task), pure=False) for task in tasks)
+            for future in futures:
+                if isinstance(outcome := self._outcome(future), DQError):
+                    raise outcome
+                future.release()
+                yield outcome
+        except KilledWorker:
+            raise FileError("one task killed several workers; see their logs, and lower --memory-limit") from None
+        except (CancelledError, OSError, ImportError) as error:
+            raise FileError(f"the cluster failed: {type(error).__name__}: {error}") from None
+        finally:
+            with contextlib.suppress(Exception):  # the scheduler may be gone
+                self.client.cancel(futures)
+
+    def _outcome(self, future: Any) -> Any:
+        seen = time.monotonic()
+        while True:
+            with contextlib.suppress(TimeoutError):
+                return future.result(timeout=min(5, IDLE_SECONDS))
+            if self.client.nthreads():
+                seen = time.monotonic()
+            elif time.monotonic() - seen > IDLE_SECONDS:
+                raise FileError(f"the cluster has had no workers for {IDLE_SECONDS} seconds; start some")
+
+
+def _on_worker(version: str, memory_limit: int | None, threads: int, task: Callable[[], T]) -> T | DQError:
+    """An error of ours comes back as a value, so that the worker's log does not get the data that it quotes."""
+    from distributed import get_worker
+
+    if version != dqengine.__version__:
+        return FileError(f"a worker has dqengine {dqengine.__version__}, not {version}; install the same on all")
+    if memory_limit is None and (own := get_worker().memory_manager.memory_limit):
+        memory_limit = max(LEAST_LIMIT, int(own * _WORKERS_SHARE))
+    try:
+        with parallel.at_most(threads), memory.limited(memory_limit), memory.explained():
+            return task()
+    except DQError as error:
+        return error
+
+
+@contextlib.contextmanager
+def opened(scheduler: object, memory_limit: int | None, threads: int | None) -> Iterator[Workers]:
+    """`scheduler` is an address, a Dask client, or None for this process."""
+    if scheduler is None:
+        yield ThisProcess()
+        return
+    try:
+        import distributed
+    except ImportError:
+        raise RulesetError('a scheduler needs the cluster extra: pip install ".[cluster]"') from None
+    if isinstance(scheduler, distributed.Client):
+        yield Dask(scheduler, memory_limit, threads)
+        return
+    if not isinstance(scheduler, str) or not scheduler.strip():
+        raise RulesetError("a scheduler is an address, such as tcp://host:8786, or a Dask client")
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError, AssertionError) as error:
+        raise RulesetError(f"{scheduler}: is not a scheduler's address, such as tcp://host:8786 ({error})") from None
+    except (OSError, RuntimeError):
+        raise FileError(f"{scheduler}: no Dask scheduler answers there; start it, or correct the address") from None
+    with client:
+        yield Dask(client, memory_limit, threads)

@@ -1,0 +1,185 @@
+"""What a table's rows add up to. The counts of one file can be added to the next one's."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from dqengine import parallel
+from dqengine.checks.rule import Dimension
+from dqengine.engine.context import Loaded
+from dqengine.engine.outcome import Outcome, union
+from dqengine.engine.result import Hazard, RuleResult, Sample
+from dqengine.engine.scan import COMMONEST_AMONG
+from dqengine.errors import RulesetError
+from dqengine.expr import hazards
+from dqengine.table import arrays, keys
+from dqengine.table.arrays import Array
+from dqengine.table.codes import Block, Plain
+from dqengine.table.column import HIDDEN, Column
+from dqengine.table.values import Joined
+
+SAMPLES = 10
+MAX_SEGMENTS = 10_000
+
+
+@dataclass
+class RuleCounts:
+    result: RuleResult  # but for its status and its commonest values
+    against: int  # the rows that count against its gate
+    tolerate: int | Decimal | None
+    commonest: list[tuple[str | None, int]]
+
+    def add(self, later: "RuleCounts", rows_before: int) -> None:
+        ours, theirs = self.result, later.result
+
+        def samples(these: list[Sample], those: list[Sample]) -> list[Sample]:
+            return [*these, *(Sample(row=s.row + rows_before, values=s.values) for s in those)][:SAMPLES]
+
+        if ours.failed < COMMONEST_AMONG:
+            together: Counter[str | None] = Counter()
+            for value, rows in itertools.chain(self.commonest, later.commonest):
+                together[value] += rows
+            self.commonest = list(together.items())
+        self.against += later.against
+        for count in ("failed", "passed", "skipped"):
+            setattr(ours, count, getattr(ours, count) + getattr(theirs, count))
+        ours.samples, ours.notes = samples(ours.samples, theirs.samples), list(dict.fromkeys(ours.notes + theirs.notes))
+        for kind, hazard in theirs.hazards.items():
+            known = ours.hazards.setdefault(kind, Hazard(rows=0, cure=hazard.cure, samples=[]))
+            known.rows, known.samples = known.rows + hazard.rows, samples(known.samples, hazard.samples)
+
+
+class Groups(NamedTuple):
+    """The values that a table is segmented by, each with its rows, and those of them that have issues."""
+
+    column: Column
+    with_issues: Array
+
+    @classmethod
+    def of(cls, column: Column, with_issues: Array) -> "Groups":
+        groups = keys.identities(column.values) + 1
+        rows, bad = (np.bincount(groups, counts, 1).astype(np.int64) for counts in (column.counts, with_issues))
+        if len(held := np.flatnonzero(rows)) > MAX_SEGMENTS:
+            raise RulesetError(
+                f'segment_by: "{column.name}" has {len(held):,} values, past the limit of {MAX_SEGMENTS:,}'
+            )
+        values = column.values.take(np.where(held, held - 1, groups.argmin() if len(held) else 0))
+        return cls(
+            Column(column.name, values, Plain(len(held)), known_counts=rows[held], sensitive=column.sensitive),
+            bad[held],
+        )
+
+    def followed_by(self, later: "Groups") -> "Groups":
+        first, second = self.column, later.column
+        values, counts = Joined([first.values, second.values]), np.append(first.counts, second.counts)
+        both = Column(first.name, values, Plain(values.size), known_counts=counts, sensitive=first.sensitive)
+        return Groups.of(both, np.append(self.with_issues, later.with_issues))
+
+
+@dataclass
+class Counts:
+    rows: int
+    with_issues: int
+    by_dimension: dict[str, int]  # rows with issues
+    rules: dict[str, RuleCounts]
+    superseded: int | None = None
+    groups: Groups | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, later: "Counts") -> None:
+        for name, rule in self.rules.items():
+            rule.add(later.rules[name], self.rows)
+        self.rows, self.with_issues = self.rows + later.rows, self.with_issues + later.with_issues
+        self.by_dimension = {name: rows + later.by_dimension[name] for name, rows in self.by_dimension.items()}
+        if self.superseded is not None:
+            self.superseded += later.superseded or 0
+        self.groups = self.groups and later.groups and self.groups.followed_by(later.groups)
+        self.notes = list(dict.fromkeys(self.notes + later.notes))
+
+
+def issues(outcomes: Sequence[Outcome], rows: int) -> Array:
+    return union((outcome.issues for outcome in outcomes if outcome.issues is not None), rows)
+
+
+def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int) -> Counts:
+    """`commonest` is how many of each rule's failing values to keep."""
+    rows, samples = loaded.table.rows, _Samples(loaded, outcomes)
+
+    def count_rule(outcome: Outcome) -> RuleCounts:
+        failed = arrays.count_bits(outcome.flag)
+        result = RuleResult(
+            status="PASS",
+            failed=failed,
+            passed=rows - failed - outcome.skipped,
+            skipped=outcome.skipped,
+            dimension=outcome.dimension,
+            severity=outcome.severity,
+            description=outcome.description,
+            failing_keys=outcome.failing_keys,
+            samples=samples.of(outcome, outcome.flag),
+            hazards={
+                kind: Hazard(
+                    rows=arrays.count_bits(bitmap),
+                    cure=hazards.CURES[kind.rpartition(" ")[2]],
+                    samples=samples.of(outcome, bitmap),
+                )
+                for kind, bitmap in outcome.hazards.items()
+            },
+            notes=outcome.notes,
+        )
+        against = failed if outcome.gated is outcome.flag else arrays.count_bits(outcome.gated)
+        values = [] if loaded.table.malformed and loaded.has_secrets else _commonest(outcome, commonest)
+        return RuleCounts(result, against, outcome.tolerate, values)
+
+    by_dimension = {name: [o for o in outcomes if o.dimension == name] for name in get_args(Dimension)}
+    return Counts(
+        rows,
+        arrays.count_bits(issues(outcomes, rows)),
+        {name: arrays.count_bits(issues(these, rows)) for name, these in by_dimension.items() if these},
+        {outcome.name: count_rule(outcome) for outcome in outcomes},
+    )
+
+
+def _commonest(outcome: Outcome, most: int) -> list[tuple[str | None, int]]:
+    if not outcome.failing_codes or (column := outcome.columns[0]).sensitive:
+        return []
+    codes, counts = keys.merge_equal(
+        column.values, *np.unique(np.concatenate(outcome.failing_codes), return_counts=True)
+    )
+    top = np.sort(np.argsort(-counts, kind="stable")[:most])
+    return list(zip(column.shown(codes[top]), counts[top].tolist(), strict=True))
+
+
+class _Samples:
+    """The first failing rows' values, fetched once a column however many rules show it."""
+
+    def __init__(self, loaded: Loaded, outcomes: Sequence[Outcome]) -> None:
+        self.loaded = loaded
+        wanted: dict[Column, set[int]] = defaultdict(set)
+        for outcome in outcomes:
+            for bitmap in (outcome.flag, *outcome.hazards.values()):
+                rows = arrays.first_bits(bitmap, SAMPLES).tolist()
+                for column in outcome.columns if rows else ():
+                    wanted[column].update(rows)
+        self.cells = dict(zip(wanted, parallel.each(lambda c: self._fetch(c, sorted(wanted[c])), wanted), strict=True))
+
+    def _fetch(self, column: Column, rows: list[int]) -> dict[int, str | None]:
+        cells = dict(zip(rows, column.shown(column.codes.at(np.array(rows), Block(0, 0))), strict=True))
+        if (odd := self.loaded.table.malformed) and self.loaded.has_secrets and column.name in self.loaded.columns:
+            cells |= dict.fromkeys(np.intersect1d(rows, odd.rows).tolist(), HIDDEN)  # its cells may have shifted
+        return cells
+
+    def of(self, outcome: Outcome, bitmap: Array) -> list[Sample]:
+        source_rows = self.loaded.source_rows
+        return [
+            Sample(
+                row=(row if source_rows is None else source_rows[row]) + 1,
+                values={column.name: self.cells[column][row] for column in outcome.columns},
+            )
+            for row in arrays.first_bits(bitmap, SAMPLES).tolist()
+        ]
