@@ -67,7 +67,7 @@ class Strings:
     """Encodes up to `size` strings, a chunk at a time."""
 
     def __init__(self, size: int) -> None:
-        self.dictionary, self.codes, self.count = Dictionary(), np.empty(size, np.int32), 0
+        self.dictionary, self.codes, self.count = Dictionary(size), np.empty(size, np.int32), 0
 
     def add(self, chunk: pa.Array) -> None:
         codes = self.codes[self.count : self.count + len(chunk)]

@@ -19,7 +19,8 @@ class Dictionary:
     It stops looking for repeats once nearly every text has proved new, or when it is told to.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, expected: int = 0) -> None:
+        self.expected = expected  # about how many texts will come
         self.count = self.seen = 0
         self.slots = np.zeros(2 * 256, np.int64)
         self.offsets = np.zeros(1, np.int64)
@@ -34,7 +35,7 @@ class Dictionary:
 
     def add(self, data: Array, views: Array) -> Array:
         """The codes of views of `data`, given as [view, 2]."""
-        if any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS):
+        if self._is_futile():
             self.stop_looking()
         self.seen += len(views)
         codes = np.empty(len(views), np.int64)
@@ -58,6 +59,12 @@ class Dictionary:
                 larger = np.zeros(len(self.slots) * (4 if places < _FEW_SLOTS else 2), np.int64)
             interning.rehash(self.slots, larger)
             self.slots = larger
+
+    def _is_futile(self) -> bool:
+        """Draws from few enough texts also begin by being all new. The repeats so far tell how many there are."""
+        if not any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS):
+            return False
+        return self.seen**2 / (2 * (self.seen - self.count) + 1) > self.expected / 3
 
     def _make_room(self, tags: Array) -> None:
         """For the views that have these. Room that is never touched costs nothing, so there is plenty."""
@@ -98,5 +105,5 @@ class Dictionary:
 
 def keep_within_memory(dictionaries: list[Dictionary]) -> None:
     """The largest gives up its lookups when they no longer fit. Its repeats are found later, on disk."""
-    if dictionaries and not memory.fits(3 * sum(dictionary.searched_bytes for dictionary in dictionaries) // 2):
+    if dictionaries and not memory.fits(sum(dictionary.searched_bytes for dictionary in dictionaries)):
         max(dictionaries, key=lambda dictionary: dictionary.searched_bytes).stop_looking()

@@ -27,7 +27,7 @@ class Encoder:
     def add(self, data: Array, views: Array, expected: int) -> None:
         """`expected` is about how many rows there will be in all."""
         room, before = max(len(views), expected - self.rows, self.rows // 4), self._count
-        self.rows += len(views)
+        self.rows, self.dictionary.expected = self.rows + len(views), expected
         if not self._add_numbers(views, room):
             codes = self.dictionary.add(data, views)
             self._count = self.dictionary.count
