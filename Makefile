@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz bench matrix
+.PHONY: demo test lint fuzz bench matrix sizing
 
 .venv/installed-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -32,4 +32,8 @@ bench: .venv/installed-bench
 
 # Rewrites the figures in docs/performance.md, and the README's chart.
 matrix: .venv/installed-bench
-	$(BIN)/python -m pytest -q benchmarks --publish $(ARGS)
+	$(BIN)/python -m pytest -q benchmarks -m "not capacity" --publish $(ARGS)
+
+# Rewrites the figures in docs/sizing.md. It needs Linux and 40 GB of disk.
+sizing: .venv/installed-bench
+	$(BIN)/python -m pytest -q benchmarks -m capacity --publish $(ARGS)

@@ -10,7 +10,7 @@ CELLS = []
 
 
 def pytest_addoption(parser):
-    parser.addoption("--publish", action="store_true", help="rewrite the figures in docs/performance.md")
+    parser.addoption("--publish", action="store_true", help="rewrite the figures in the manual")
     parser.addoption("--rows", type=int, default=10_000_000, help="the size of the largest inputs")
 
 
@@ -23,6 +23,20 @@ def pytest_sessionstart():
 @pytest.fixture
 def large(request):
     return request.config.getoption("--rows")
+
+
+@pytest.fixture
+def show(request, capsys):
+    """Prints a table of the sizing page, and with --publish writes it there."""
+
+    def write(name, text):
+        with capsys.disabled():
+            print(f"\n{text}")
+        if request.config.getoption("--publish"):
+            publishing.stamp(page := ROOT / "docs/sizing.md")
+            publishing.replace(page, name, text)
+
+    return write
 
 
 @pytest.fixture

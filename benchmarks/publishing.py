@@ -58,13 +58,12 @@ def _spent(run):
     return _seconds(run.seconds) + (f", {run.peak / 1e6:,.0f} MB" if run.peak else "")
 
 
+def markdown(headings, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in [headings, ["---"] * len(headings), *rows])
+
+
 def _table(cells):
-    rows = [
-        ["Job", "dqengine", "Fastest peer", "Speed", "Target", "Other peers"],
-        ["---"] * 6,
-        *(c.row() for c in cells),
-    ]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown(["Job", "dqengine", "Fastest peer", "Speed", "Target", "Other peers"], [c.row() for c in cells])
 
 
 def tables(cells):
@@ -72,27 +71,30 @@ def tables(cells):
     return "".join(f"\n### {group}\n\n{_table([c for c in cells if c.group == group])}" for group in groups)
 
 
-def _replace(path, name, text):
+def replace(path, name, text):
     """Each group stands between its own marks, so a run of some groups leaves the others."""
     page, start, end = path.read_text(encoding="utf-8"), f"<!-- {name} -->\n", "<!-- end -->"
     assert start in page, f"{path} has no place for {name}"
     path.write_text(re.sub(f"(?s){re.escape(start)}.*?{end}", lambda _: f"{start}{text}{end}", page), encoding="utf-8")
 
 
-def publish(cells):
-    page = ROOT / "docs/performance.md"
+def stamp(page):
     machine = (
         f"{cpuinfo.get_cpu_info()['brand_raw']}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GB"
     )
     software = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-    _replace(
+    replace(
         page,
         "machine",
         f"Measured on {dt.date.today()}: {machine}, {platform.system()}, Python {platform.python_version()};\n"
         f"{software}.\n",
     )
+
+
+def publish(cells):
+    stamp(page := ROOT / "docs/performance.md")
     for group, members in itertools.groupby(sorted(cells, key=lambda cell: cell.group), lambda cell: cell.group):
-        _replace(page, group, _table(list(members)))
+        replace(page, group, _table(list(members)))
     if headline := [cell for cell in cells if cell.group == HEADLINE]:
         (ROOT / "docs/speed.svg").write_text(_chart(headline), encoding="utf-8")
 

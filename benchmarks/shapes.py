@@ -20,7 +20,7 @@ LEGO = ROOT.parent / "shared/corpus/lego"
 
 def sales(folder, rows, rng):
     workload.main(folder, rows)
-    for name in ("sales", "customers", "products"):
+    for name in ("sales", "customers", "products") if rows <= 10_000_000 else ():  # Parquet is not made in chunks
         options = pyarrow.csv.ConvertOptions(
             column_types={"Quantity": pa.string()}, strings_can_be_null=True, null_values=[""]
         )

@@ -31,8 +31,8 @@ SHAPES = {
 }  # fmt: skip
 
 
-def dqengine(*arguments):
-    return process(sys.executable, "-m", "dqengine", *arguments)
+def dqengine(*arguments, held_to=None):
+    return process(sys.executable, "-m", "dqengine", *arguments, held_to=held_to)
 
 
 def ours(folder, kind, job, only=None):

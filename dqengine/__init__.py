@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from dqengine.engine.result import Result, RuleResult, TableResult
     from dqengine.exploring import Audit, Draft, Profile, audit, init, profile
     from dqengine.ruleset.model import Ruleset
+    from dqengine.sizing import Calibration, Forecast, bench, plan
     from dqengine.trying import Evaluation, evaluate, explain
 
 __version__ = "0.1.0"
 __all__ = [
-    "Audit", "DQError", "Draft", "Evaluation", "FileError", "GateError", "Profile", "Result", "RuleResult", "Ruleset",
-    "RulesetError", "TableResult", "audit", "evaluate", "explain", "init", "profile", "read_qvd", "validate",
-    "write_qvd",
+    "Audit", "Calibration", "DQError", "Draft", "Evaluation", "FileError", "Forecast", "GateError", "Profile", "Result",
+    "RuleResult", "Ruleset", "RulesetError", "TableResult", "audit", "bench", "evaluate", "explain", "init", "plan",
+    "profile", "read_qvd", "validate", "write_qvd",
 ]  # fmt: skip
 
 # Imported on first use, so that `dqengine --help` waits for no library.
@@ -25,6 +26,7 @@ _HOMES = {
     "engine.result": ["Result", "RuleResult", "TableResult"],
     "exploring": ["Audit", "Draft", "Profile", "audit", "init", "profile"],
     "ruleset.model": ["Ruleset"],
+    "sizing": ["Calibration", "Forecast", "bench", "plan"],
     "trying": ["Evaluation", "evaluate", "explain"],
 }
 

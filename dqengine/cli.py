@@ -11,7 +11,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import dqengine
 from dqengine import heap, progress
@@ -87,6 +87,23 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--html", type=Path, metavar="FILE", help="write a report that draws the model")
     audit.set_defaults(command=_audit)
 
+    calibrated = argparse.ArgumentParser(add_help=False, parents=[printed])
+    calibrated.add_argument("--calibration", type=Path, metavar="FILE", help="(one in the user's data folder)")
+    bench = commands.add_parser("bench", parents=[calibrated], help="measure this machine, for plan")
+    bench.add_argument("--seconds", type=float, default=55, metavar="N", help="about how long to measure (55)")
+    bench.add_argument("--temp", type=Path, metavar="DIR", help="where to write its data (the temporary folder)")
+    bench.set_defaults(command=_bench)
+
+    plan = commands.add_parser("plan", parents=[ruled, calibrated], help="predict a check's time, memory and output")
+    plan.add_argument("--scale", type=float, default=1, metavar="N", help="with this many times the rows")
+    plan.add_argument("--threads", type=int, metavar="N", help="on this many cores (as calibrated)")
+    plan.add_argument("--window", metavar="SPAN", help="the time that it must fit in, such as 45m")
+    plan.add_argument("--memory", metavar="SIZE", help="the memory that it must fit in, such as 16GB")
+    plan.add_argument("--growth", metavar="RATE", help="of the rows, such as 5%%/month")
+    plan.add_argument("--verdict-only", action="store_true", help="for a check that writes no outputs")
+    plan.add_argument("--out", type=Path, metavar="DIR", help="the check's output folder, to learn from its history")
+    plan.set_defaults(command=_plan)
+
     schema = commands.add_parser("schema", help="print the JSON Schema of rulesets, for editors")
     schema.set_defaults(command=_schema)
 
@@ -131,26 +148,14 @@ def _logging_to(path: Path | None) -> Iterator[None]:
         handler.close()
 
 
+def _chosen(args: argparse.Namespace, names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names.split()}
+
+
 def _check(args: argparse.Namespace) -> int:
     from dqengine.report import console
 
-    options = {
-        name: getattr(args, name)
-        for name in [
-            "format",
-            "split",
-            "limit",
-            "sample",
-            "seed",
-            "junit",
-            "fail_on",
-            "threads",
-            "memory_limit",
-            "temp",
-            "per_file",
-            "scheduler",
-        ]
-    }
+    options = _chosen(args, "format split limit sample seed junit fail_on threads memory_limit temp per_file scheduler")
     try:
         with _logging_to(args.log):
             sources, variables = _pairs("--source", args.source), _pairs("--var", args.var)
@@ -173,13 +178,31 @@ def _survey(args: argparse.Namespace) -> int:
 
 
 def _audit(args: argparse.Namespace) -> int:
-    options = {
-        name: getattr(args, name)
-        for name in ("section_access", "as_user", "cloud", "script", "reload_log", "html", "now")
-    }
+    options = _chosen(args, "section_access as_user cloud script reload_log html now")
     found = dqengine.audit(args.files, variables=_pairs("--var", args.var), **options)
     print(found.to_json().rstrip() if args.json else found)
     return int(bool(found.findings))
+
+
+def _bench(args: argparse.Namespace) -> int:
+    from dqengine.capacity.calibration import usual_path
+
+    found = dqengine.bench(args.calibration, seconds=args.seconds, temp=args.temp)
+    lines = [
+        f"A run starts in {found.start_seconds:.2f} s and {found.base_bytes / 2**20:.0f} MB.",
+        f"{found.threads} threads do the work of {found.cores(found.threads):.1f}.",
+        f"The same job's time varied by {found.scatter:.0%}.",
+        f"Saved {args.calibration or usual_path()}",
+    ]
+    print(found.to_json().rstrip() if args.json else terminal.lines(lines))
+    return 0
+
+
+def _plan(args: argparse.Namespace) -> int:
+    options = _chosen(args, "out now scale threads window memory growth verdict_only calibration")
+    found = dqengine.plan(args.ruleset, _pairs("--source", args.source), variables=_pairs("--var", args.var), **options)
+    print(found.to_json().rstrip() if args.json else found)
+    return int(not found.fits)
 
 
 def _schema(args: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Collection, Iterator
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 log = logging.getLogger("dqengine")
@@ -28,6 +29,9 @@ def peak_bytes() -> int:
         import psutil
 
         return int(psutil.Process().memory_info().peak_wset)
+    if sys.platform == "linux":  # whose `getrusage` would count the memory of the process that started this one
+        with contextlib.suppress(OSError, IndexError):
+            return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) * 1024
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -11,6 +11,7 @@ BITWISE = {"&", "|", "<<", ">>", "~"}
 DATE_TEXT = {"date", "datetime", "current_date", "current_timestamp"}
 # Which argument of a date function is the time.
 TIME_ARGUMENT = dict.fromkeys(["date", "time", "datetime", "julianday", "unixepoch"], 0) | {"strftime": 1}
+WITHOUT_SQLITE = {"iif", "if", "coalesce", "ifnull", "abs", "round", "min", "max", "nullif", "julianday", "regexp"}
 VOLATILE = {"random", "randomblob"}
 
 GIVE_NUMBERS = MATHS | BITWISE | {

@@ -35,6 +35,7 @@ class Sheet:
         text = io.StringIO()
         csv.writer(text).writerows(map(_spelled, row) for row in rows)
         self._data = text.getvalue().encode()
+        self.expansion = len(self._data) / file.size
 
     def describe(self) -> dict[str, object]:
         return {"sheet": self.name}

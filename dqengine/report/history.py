@@ -50,6 +50,10 @@ class History:
         rows = self._rows
         return rows.filter(pc.and_(pc.equal(rows["Table"], table), pc.equal(rows["Rule"], rule)))[-last:].to_pylist()
 
+    def of_tables(self) -> list[dict[str, Any]]:
+        """Every table's own rows, oldest first."""
+        return self._rows.filter(pc.equal(self._rows["Rule"], HAS_ANY_ISSUE))[-100_000:].to_pylist()
+
     def past(self, table: str, figure: str, of_table: bool) -> list[float]:
         rows, field = (self.of_table(table), figure.title()) if of_table else (self.of_table(table, figure), "Value")
         sound = (row for row in rows if row["TableStatus"] in ("PASS", "WARN") and not row["Degraded"])

@@ -23,6 +23,7 @@ _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t|]*(?:\r|\n|$)', re.IGNORECASE)
 
 class Chunked(Protocol):
     file: InputFile
+    expansion: float  # bytes of text for each of the file's, in what has been read
 
     def describe(self) -> dict[str, object]: ...
 

@@ -153,6 +153,17 @@ class CsvSource(Source):
         columns = {name: encoder.column(name) for name, encoder in encoders.items() if name in held}
         return Table(loader.count, columns, notes=self._notes(), malformed=loader.malformed())
 
+    def estimate(self, sample_bytes: int) -> tuple[int, int]:
+        """About how many rows and bytes of text it has, from the start of its largest file."""
+        file, rows, size = max(self._files, key=lambda file: file.text.file.size), 0, 0
+        with file.opened() as batches:
+            for batch in batches:
+                rows, size = rows + len(batch), size + len(batch.data)
+                if size > sample_bytes:
+                    break
+        text = file.text.expansion * sum(other.size for other in self.files)
+        return round(rows * text / max(size, 1)), round(text)
+
     def _notes(self) -> list[str]:
         first = self._files[0]
         notes = distinct_names(first.layout.headings[: max(first.named, first.filled)])[1]

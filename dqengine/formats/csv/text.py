@@ -21,29 +21,38 @@ _CONTINUATIONS = bytes(range(0x80, 0xC0))
 class Text:
     def __init__(self, file: InputFile, encoding: str | None) -> None:
         self.file, self._declared, self.encoding = file, encoding, encoding
+        self.expansion = 1.0
 
     def describe(self) -> dict[str, object]:
         return {"encoding": self.encoding or "utf-8"}
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[BinaryIO]:
+    def _open(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+        """The file, and its bytes once decompressed."""
         with self.file.open() as stream:
             compression = COMPRESSIONS.get(self.file.path.suffix.lower())
             yield (
-                pa.CompressedInputStream(pa.PythonFile(_Borrowed(stream), "r"), compression) if compression else stream
+                stream,
+                (
+                    pa.CompressedInputStream(pa.PythonFile(_Borrowed(stream), "r"), compression)
+                    if compression
+                    else stream
+                ),
             )
 
     def chunks(self, size: int | None = None) -> Generator[bytes]:
         """ASCII reads the same in every encoding that we look for, so the choice waits for the first other byte."""
-        self.encoding, offset = self._declared, 0
+        self.encoding, offset, given = self._declared, 0, 0
         decoder = codecs.getincrementaldecoder(self.encoding)() if self.encoding else None
-        with self._open() as stream:
+        with self._open() as (stored, stream):
             while chunk := stream.read(size or CHUNK):
                 if decoder is None and not chunk.isascii():
                     chunk += stream.read(_SAMPLE)
                     self.encoding = self._detect(chunk, offset)
                     decoder = codecs.getincrementaldecoder(self.encoding)()
                 converted = self._convert(decoder, chunk, offset) if decoder else chunk
+                given += len(converted)
+                self.expansion = given / stored.tell()
                 yield converted if offset else converted.removeprefix(codecs.BOM_UTF8)
                 offset += len(chunk)
             if decoder:
@@ -71,7 +80,7 @@ class Text:
 
     def _undecodable(self, offset: int, encoding: str) -> FileError:
         line, lenient = 1, codecs.getincrementaldecoder(self.encoding or "ascii")("ignore")
-        with self._open() as stream, contextlib.suppress(UnicodeError):
+        with self._open() as (_, stream), contextlib.suppress(UnicodeError):
             for start in range(0, offset, CHUNK):
                 line += lenient.decode(stream.read(min(CHUNK, offset - start))).count("\n")
         return self.file.error(f"line {line:,} is not {encoding} text; give the table csv: {{encoding: NAME}}")

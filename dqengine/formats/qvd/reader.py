@@ -223,6 +223,10 @@ class QvdSource(Source):
         self.names = self.qvds[0].names
         self._matches = match_names(files, [qvd.names for qvd in self.qvds])
 
+    def fields(self, name: str) -> list[Field]:
+        """Each file's."""
+        return [qvd.fields[match[name]] for qvd, match in zip(self.qvds, self._matches, strict=True)]
+
     def load(self, names: Collection[str], limit: int | None = None) -> Table:
         blocks, rows = [], 0
         for qvd in self.qvds:
@@ -237,8 +241,8 @@ class QvdSource(Source):
 
     def _column(self, name: str, blocks: list[Block]) -> Column:
         parts = []
-        for qvd, match, block in zip(self.qvds, self._matches, blocks, strict=True):
-            field, whole = qvd.fields[match[name]], block.size == qvd.header.rows
+        for qvd, field, block in zip(self.qvds, self.fields(name), blocks, strict=True):
+            whole = block.size == qvd.header.rows
             stored = (Symbols(qvd, field), Packed(qvd, field)) if whole else _first_rows(qvd, field, block)
             parts.append(Column(name, *stored, comment=field.comment, tags=field.tags))
         column = Column.appended(parts)

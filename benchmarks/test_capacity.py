@@ -1,0 +1,97 @@
+"""Predictions against runs, and a hundred million rows in 2 GB. These write docs/sizing.md."""
+
+import json
+import shutil
+import statistics
+
+import pytest
+
+import publishing
+import shapes
+from measuring import process
+from test_processes import MILLION, NAMES, SHAPES, dqengine
+
+pytestmark = pytest.mark.capacity
+
+# The shape, its rows in millions, the format, the job, and the scale at which `plan` is asked of a smaller input.
+JOBS = [
+    ("sales", 10, "qvd", "flagged", 1),
+    ("sales", 10, "qvd", "verdict", 1),
+    ("sales", 10, "csv", "flagged", 1),
+    ("sales", 10, "csv", "verdict", 1),
+    ("sales", 10, "parquet", "verdict", 1),
+    ("sales", 10, "qvd", "flagged", 10),
+    ("sales", 10, "csv", "flagged", 10),
+    ("text_keys", 10, "qvd", "flagged", 1),
+    ("composite_keys", 10, "qvd", "flagged", 1),
+    ("timestamps", 10, "qvd", "flagged", 1),
+    ("half_failing", 30, "qvd", "flagged", 1),
+    ("many_rules", 3, "qvd", "flagged", 1),
+    ("long_text", 3, "qvd", "flagged", 1),
+    ("small_files", 10, "qvd", "flagged", 1),
+]
+LIMIT = 2 << 30
+
+
+def ruleset(shape, rows, kind):
+    folder = shapes.folder_of(shape, rows)
+    (path := folder / f"{kind}.yaml").write_text(json.dumps(shapes.ruleset(folder, kind)))
+    return path
+
+
+def check(path, job, *more, held_to=None):
+    out = path.parent / "out"
+    options = ["--out", out] * (job == "flagged")
+    try:
+        return dqengine("check", path, "--now", shapes.NOW, "--json", *options, *more, held_to=held_to)
+    finally:
+        shutil.rmtree(out, ignore_errors=True)
+
+
+def test_predictions(show, tmp_path):
+    paths = [ruleset(shape, rows * MILLION, kind) for shape, rows, kind, _, _ in JOBS]
+    smaller = [ruleset(shape, rows * MILLION // scale, kind) for shape, rows, kind, _, scale in JOBS]
+    dqengine("bench", "--calibration", calibration := tmp_path / "calibration.json")
+    rounds = [[check(path, job[3]) for path, job in zip(paths, JOBS, strict=True)] for _ in range(3)]
+    lines, within = [], 0
+    for (shape, rows, kind, job, scale), path, runs in zip(JOBS, smaller, zip(*rounds, strict=True), strict=True):
+        options = ["--scale", scale, "--calibration", calibration, "--json", *["--verdict-only"] * (job == "verdict")]
+        said = json.loads(dqengine("plan", path, *options).output)
+        seconds, peak = (statistics.median(getattr(run, name) for run in runs) for name in ("seconds", "peak"))
+        errors = {0.25: said["seconds"] / seconds - 1, 0.2: said["peak_bytes"] / peak - 1}
+        time_error, memory_error = (f"{e:+.0%}" if abs(e) <= most else f"**{e:+.0%}**" for most, e in errors.items())
+        within += "*" not in time_error + memory_error
+        name = f"{SHAPES.get(shape, 'Sales')}, {rows} million rows, {NAMES[kind]} to {NAMES[job]}"
+        lines.append(
+            [
+                name + f", from `--scale {scale}`" * (scale > 1),
+                *(f"{said['seconds']:.1f} s", f"{seconds:.1f} s", time_error),
+                *(f"{said['peak_bytes'] / 1e6:,.0f} MB", f"{peak / 1e6:,.0f} MB", memory_error),
+            ]
+        )
+    table = publishing.markdown(["Job", "Predicted", "Took", "Error", "Predicted", "Held", "Error"], lines)
+    show("predictions", f"{table}\n{within} of {len(JOBS)} are within both 25% for time and 20% for memory.\n")
+
+
+def test_a_hundred_million_rows_in_2_gb(show, large):
+    """The run is killed if it passes the limit."""
+    lines = []
+    for kind in ("qvd", "csv"):
+        runs = []
+        for rows in (large, 10 * large, large):
+            path = ruleset("sales", rows, kind)
+            process("sh", "-c", 'cat "$0" >/dev/null', path.with_name(f"sales.{kind}"))
+            runs.append(run := check(path, "flagged", "--memory-limit", "2GB", held_to=LIMIT))
+            (table,) = json.loads(run.output)["tables"].values()
+            counts = {f"DQ_{name}": rule["failed"] for name, rule in table["rules"].items()}
+            truth = json.loads(path.with_name("truth.json").read_text()) | {"DQ_ExpressionHazard": 0}
+            assert counts | {"DQ_HasAnyIssue": table["rows_with_issues"]} == truth
+            assert run.peak <= LIMIT
+        small, big = min(runs[::2], key=lambda run: run.seconds), runs[1]
+        ratio = big.seconds / small.seconds
+        spent = (f"{run.seconds:.1f} s, {run.peak / 1e6:,.0f} MB" for run in (small, big))
+        lines.append([f"{NAMES[kind]} to flagged QVD", *spent, f"{ratio:.1f}×", "met" if ratio <= 15 else "**missed**"])
+    show(
+        "limited",
+        publishing.markdown(["Job", f"{large:,} rows", f"{10 * large:,} rows", "Ratio", "Target, 15×"], lines),
+    )

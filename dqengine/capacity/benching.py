@@ -1,0 +1,112 @@
+"""Times the probes, and finds the costs that best explain their times."""
+
+import datetime as dt
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import dqengine
+from dqengine import parallel, progress
+from dqengine.capacity import probes
+from dqengine.capacity.calibration import Calibration
+from dqengine.capacity.costs import TYPICAL
+from dqengine.capacity.job import Job
+from dqengine.capacity.probes import MIXED, PROBES, SMALLEST, Probe
+from dqengine.errors import FileError
+from dqengine.job import make_plan
+
+_ROWS_A_SECOND, _MOST_ROWS = 25_000, 4_000_000
+_PULL = 0.25  # of the typical costs' proportions, against a probe's own error
+
+
+def measure(folder: Path, seconds: float) -> Calibration:
+    deadline, threads = time.perf_counter() + seconds, parallel.threads()
+    probes.write_data(folder, min(_MOST_ROWS, max(2000, int(seconds * _ROWS_A_SECOND))))
+    jobs = [Job(make_plan(probe.ruleset(folder), None, None, None)) for probe in PROBES]
+    trials = [(probe, 1) for probe in PROBES] + [(probe, threads) for probe in MIXED]
+    times: list[list[float]] = [[] for _ in trials]
+    starts: list[tuple[float, int]] = []
+    # In rounds, so that a slow moment of the machine's falls on no probe alone.
+    while not starts or time.perf_counter() < deadline:
+        for n, trial in progress.track(enumerate(trials), "Measuring", len(trials)):
+            if n % 12 == 0:
+                starts.append(_start_up(folder))
+            times[n].append(_time(*trial, folder))
+            if times[-1] and time.perf_counter() > deadline:
+                break
+    usual = list(map(statistics.median, times))
+    ratios = [abs(t / middle - 1) for some, middle in zip(times, usual, strict=True) if len(some) > 1 for t in some]
+    calibration = Calibration(
+        dqengine=dqengine.__version__,
+        measured=dt.date.today(),
+        threads=threads,
+        efficiency=1,
+        scatter=round(min(float(np.quantile(ratios, 0.9)), 10), 3) if ratios else 0.5,
+        start_seconds=round(max(0.001, statistics.median(start for start, _ in starts) - usual[0]), 3),
+        base_bytes=statistics.median(peak for _, peak in starts),
+        costs=_fit([_units(job, probe) for job, probe in zip(jobs, PROBES, strict=True)], usual[: len(PROBES)]),
+    )
+
+    def miss(efficiency: float) -> float:
+        tried, total = calibration.model_copy(update={"efficiency": efficiency, "start_seconds": 0}), 0.0
+        for probe, together in zip(MIXED, usual[len(PROBES) :], strict=True):
+            one, many = (jobs[PROBES.index(probe)].estimate(tried, 1, n, probe.writes).seconds for n in (1, threads))
+            total += np.log(many / one / (together / usual[PROBES.index(probe)])) ** 2
+        return total
+
+    calibration.efficiency = min((n / 20 for n in range(21)), key=miss)
+    return calibration
+
+
+def _time(probe: Probe, threads: int, folder: Path) -> float:
+    shutil.rmtree(out := folder / "out", ignore_errors=True)
+    started = time.perf_counter()
+    dqengine.validate(probe.ruleset(folder), out=out if probe.writes else None, threads=threads)
+    return time.perf_counter() - started
+
+
+def _start_up(folder: Path) -> tuple[float, int]:
+    """The seconds and the memory of the smallest job, as a process of its own."""
+    (ruleset := folder / "smallest.yaml").write_text(json.dumps(SMALLEST.ruleset(folder)))
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "dqengine", "check", ruleset, "--json"],
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+    )
+    seconds = time.perf_counter() - started
+    if done.returncode > 1 or not done.stdout:
+        raise FileError(
+            f"dqengine does not start as a process of its own: {done.stderr.decode(errors='replace')[-300:]}"
+        )
+    return seconds, json.loads(done.stdout)["peak_bytes"]
+
+
+def _units(job: Job, probe: Probe) -> Counter[str]:
+    units = Counter({"run": 1, "output files": int(probe.writes)})
+    for demand in job.demands(1, probe.writes).values():
+        for chain in (chain for stage in demand.work.values() for chain in stage.values()):
+            units.update(chain)
+    return units
+
+
+def _fit(units: Sequence[Counter[str]], seconds: Sequence[float]) -> dict[str, float]:
+    """Least squares on logarithms. Each cost is its typical one, times a free common factor, times one of its own."""
+    typical = np.array([[counts[unit] * cost / 1e9 for unit, cost in TYPICAL.items()] for counts in units])
+    size = len(TYPICAL)
+    pull, logs = _PULL * (np.eye(size) - 1 / size), np.zeros(size)
+    for _ in range(50):
+        parts = typical * np.exp(logs)
+        slopes, errors = parts / parts.sum(1, keepdims=True), np.log(seconds) - np.log(parts.sum(1))
+        logs += np.linalg.lstsq(np.vstack([slopes, pull]), np.append(errors, -pull @ logs))[0] / 2
+    return {
+        unit: float(f"{cost * factor:.4g}") for (unit, cost), factor in zip(TYPICAL.items(), np.exp(logs), strict=True)
+    }

@@ -1,0 +1,49 @@
+"""The units that a job's work is counted in, and the nanoseconds that one thread typically takes for each.
+
+The figures are only where `bench` starts from. They matter where its jobs cannot tell two units apart.
+"""
+
+TYPICAL = {
+    # Whatever the size
+    "run": 8.7e6,
+    "output files": 3.5e7,
+    "rule": 330_000,
+    "field of a file": 110_000,
+    # Reading
+    "symbol": 10,
+    "symbol byte": 0.46,
+    "record byte": 0.17,
+    "text byte": 1.1,
+    "cell": 9,
+    "lookup": 7.2,
+    "far lookup": 26,
+    "new text": 19,
+    "parquet cell": 11,
+    "parquet text": 20,
+    "number parsed": 95,
+    "date parsed": 83,
+    # Rules, on values
+    "value test": 3.9,
+    "regex": 56,
+    "regex byte": 2.1,
+    "close key": 7.3,
+    "scattered key": 16,
+    "text key": 45,
+    "text byte passed": 0.38,
+    "joined number": 35,
+    "joined text": 180,
+    "key part": 28,
+    "ranked row": 690,
+    "date bound": 20,
+    # Rules, on rows
+    "code": 2.1,
+    "far code": 8.4,
+    "verdict": 2,
+    "operation": 4.3,
+    "sqlite": 340,
+    # Writing
+    "symbol written": 56,
+    "code written": 3.8,
+    "flag written": 0.35,
+    "byte written": 0.83,
+}

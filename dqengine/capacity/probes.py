@@ -1,0 +1,106 @@
+"""The jobs that `bench` times, and their data. Each leans on other units of work."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from dqengine.api import write_qvd
+from dqengine.table import arrays
+
+
+class Probe(NamedTuple):
+    source: str
+    rules: list[dict[str, Any]]
+    writes: bool = False
+    more: dict[str, Any] = {}
+
+    def ruleset(self, folder: Path) -> dict[str, Any]:
+        rules = {f"R{n}": rule for n, rule in enumerate(self.rules)}
+        tables = {"t": {"source": str(folder / self.source), "rules": rules, **self.more}}
+        tables |= {rule["in"]: {"source": str(folder / f"{rule['in']}.qvd")} for rule in self.rules if "in" in rule}
+        return {"timezone": "UTC", "tables": tables}
+
+
+_FEW = [f"few{n}" for n in range(8)]
+_RANGES: list[Any] = [{"range": name, "min": 1} for name in _FEW]
+_AMOUNTS: list[Any] = [{"range": "price", "min": 1}, {"total": "price", "of": ["cost", "few0"]}]
+_KEYS = [{"unique": "id"}, {"unique": "code"}, {"exists": "code", "in": "codes"}, {"not_future": "stamp"}]
+
+SMALLEST = Probe("tiny.qvd", [{"require": "n > 0"}])
+MIXED = [  # these also run on all the threads
+    Probe("facts.qvd", [*_RANGES, *_AMOUNTS, {"format": "mail", "is": "email"}], True),
+    Probe("facts.csv", [*_RANGES, *_AMOUNTS, {"required": "mail"}]),
+    Probe("keys.qvd", _KEYS, True),
+]
+PROBES = [
+    SMALLEST,
+    SMALLEST._replace(writes=True),
+    Probe("tiny.qvd", [{"range": "n", "min": n} for n in range(100)]),
+    Probe("part*.qvd", [{"range": "n", "min": 1}], True),
+    *MIXED,
+    Probe("facts.qvd", _RANGES),
+    Probe("facts.qvd", _RANGES[:1] * 30),
+    Probe("facts.qvd", _RANGES[:1], True),
+    Probe("facts.qvd", _AMOUNTS),
+    Probe("facts.qvd", [{"require": f"few{n} * few{n + 1} + few0 > few7 - few{n + 2}"} for n in range(1, 4)]),
+    Probe("facts.qvd", [{"unique": ["mail", "few1"]}]),
+    Probe("keys.qvd", [{"range": "id", "min": 1}, {"not_future": "stamp"}]),
+    Probe("keys.qvd", [{"unique": "id"}]),
+    Probe("keys.qvd", [{"unique": "stamp"}]),
+    Probe("keys.qvd", [{"unique": "code"}]),
+    Probe("keys.qvd", [{"exists": "code", "in": "codes"}]),
+    Probe("keys.qvd", [{"exists": "id", "in": "codes"}]),
+    Probe("keys.qvd", [{"pattern": "code", "regex": r"[A-Z]+-\d+"}]),
+    Probe("keys.qvd", [{"require": "stamp > day"}]),
+    Probe("notes.qvd", [{"pattern": "note", "regex": r"\d+ .*"}]),
+    Probe("notes.qvd", [{"length": "note", "max": 200}], True),
+    Probe("notes.qvd", [{"require": "pow(n, m) > 1"}]),
+    Probe("notes.qvd", [], more={"deduplicate": {"key": "m", "keep": "newest", "by": "n"}}),
+    Probe("facts.csv", _RANGES[:1]),
+    Probe("facts.csv", _RANGES),
+    Probe("facts.csv", _RANGES[:1], True),
+    Probe("keys.csv", [{"not_future": "stamp"}]),
+    Probe("keys.csv", [{"required": "code"}], True),
+    Probe("notes.csv", [{"required": "note"}]),
+    Probe("facts.parquet", [*_RANGES, *_AMOUNTS]),
+    Probe("facts.parquet", [{"required": "mail"}]),
+]
+
+
+def write_data(folder: Path, rows: int) -> None:
+    """The QVDs are made from text, so that they hold duals, as Qlik's do."""
+    for name, columns in _tables(rows):
+        pyarrow.csv.write_csv(
+            table := pa.table(columns), text := folder / f"{name}.csv", pyarrow.csv.WriteOptions(quoting_style="none")
+        )
+        write_qvd(text, folder / f"{name}.qvd")
+        if name == "facts":
+            pyarrow.parquet.write_table(table, folder / "facts.parquet")
+    part = (folder / "tiny.qvd").read_bytes()
+    for n in range(max(2, rows // 10_000)):
+        (folder / f"part{n}.qvd").write_bytes(part)
+
+
+def _tables(rows: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    random = np.random.default_rng(1)
+
+    def spelled(*parts: Any) -> pa.Array:
+        return arrays.join(*(part if isinstance(part, str) else arrays.to_texts(part) for part in parts))
+
+    yield "tiny", {"n": np.arange(100), "name": spelled("n", np.arange(100))}
+    facts: dict[str, Any] = {name: random.integers(0, 10 * 2**n, rows) for n, name in enumerate(_FEW)}
+    facts |= {name: random.integers(0, rows // 5, rows) / 100 for name in ("price", "cost")}
+    yield "facts", facts | {"mail": spelled("person", random.integers(0, rows // 8, rows), "@example.org")}
+    ids = random.permutation(rows)
+    stamps = (1_700_000_000 + 17 * np.arange(rows)).astype("M8[s]")
+    yield "keys", {"id": ids, "code": spelled("ITEM-", ids * 7919), "stamp": stamps, "day": stamps.astype("M8[D]")}
+    yield "codes", {"id": (known := np.arange(rows // 100, rows)), "code": spelled("ITEM-", known * 7919)}
+    n = np.arange(rows // 6)
+    notes = spelled(n, " ", pc.binary_repeat(pa.scalar("some more words ", arrays.TEXT), 8 + n % 16))
+    yield "notes", {"note": notes, "n": n, "m": n // 3}
