@@ -14,16 +14,17 @@ from pathlib import Path
 import numpy as np
 
 import dqengine
-from dqengine import parallel, progress
+from dqengine import memory, parallel, progress
 from dqengine.capacity import probes
 from dqengine.capacity.calibration import Calibration
-from dqengine.capacity.costs import TYPICAL
+from dqengine.capacity.costs import NEW_BYTE, TYPICAL
 from dqengine.capacity.job import Job
 from dqengine.capacity.probes import MIXED, PROBES, SMALLEST, Probe
 from dqengine.errors import FileError
 from dqengine.job import make_plan
 
 _ROWS_A_SECOND, _MOST_ROWS = 25_000, 4_000_000
+_BYTES_A_SECOND = 2e7
 _PULL = 0.25  # of the typical costs' proportions, against a probe's own error
 
 
@@ -34,8 +35,10 @@ def measure(folder: Path, seconds: float) -> Calibration:
     trials = [(probe, 1) for probe in PROBES] + [(probe, threads) for probe in MIXED]
     times: list[list[float]] = [[] for _ in trials]
     starts: list[tuple[float, int]] = []
+    touches: list[float] = []
     # In rounds, so that a slow moment of the machine's falls on no probe alone.
     while not starts or time.perf_counter() < deadline:
+        touches.append(_touch(int(min(seconds * _BYTES_A_SECOND, 1e9, memory.available() / 4))))
         for n, trial in progress.track(enumerate(trials), "Measuring", len(trials)):
             if n % 12 == 0:
                 starts.append(_start_up(folder))
@@ -52,7 +55,8 @@ def measure(folder: Path, seconds: float) -> Calibration:
         scatter=round(min(float(np.quantile(ratios, 0.9)), 10), 3) if ratios else 0.5,
         start_seconds=round(max(0.001, statistics.median(start for start, _ in starts) - usual[0]), 3),
         base_bytes=statistics.median(peak for _, peak in starts),
-        costs=_fit([_units(job, probe) for job, probe in zip(jobs, PROBES, strict=True)], usual[: len(PROBES)]),
+        costs=_fit([_units(job, probe) for job, probe in zip(jobs, PROBES, strict=True)], usual[: len(PROBES)])
+        | {NEW_BYTE: round(statistics.median(touches), 4)},
     )
 
     def miss(efficiency: float) -> float:
@@ -71,6 +75,13 @@ def _time(probe: Probe, threads: int, folder: Path) -> float:
     started = time.perf_counter()
     dqengine.validate(probe.ruleset(folder), out=out if probe.writes else None, threads=threads)
     return time.perf_counter() - started
+
+
+def _touch(size: int) -> float:
+    """Nanoseconds for each new byte."""
+    started = time.perf_counter()
+    np.ones(size + 1, np.uint8)
+    return (time.perf_counter() - started) * 1e9 / (size + 1)
 
 
 def _start_up(folder: Path) -> tuple[float, int]:

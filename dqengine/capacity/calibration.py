@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from dqengine.capacity.costs import TYPICAL
+from dqengine.capacity.costs import NEW_BYTE, TYPICAL
 from dqengine.engine.result import Model
 from dqengine.errors import FileError, RulesetError
 from dqengine.formats import files
@@ -36,7 +36,7 @@ class Calibration(Model):
     @property
     def all_costs(self) -> dict[str, float]:
         """With the units that a later release has added."""
-        return TYPICAL | self.costs
+        return {NEW_BYTE: 0.3} | TYPICAL | self.costs
 
     def cores(self, threads: int) -> float:
         """Amdahl's law, through the point that was measured."""

@@ -13,14 +13,15 @@ TYPICAL = {
     "symbol": 10,
     "symbol byte": 0.46,
     "record byte": 0.17,
-    "text byte": 1.1,
+    "text byte": 1.6,
     "cell": 9,
     "lookup": 7.2,
     "far lookup": 26,
     "new text": 19,
     "parquet cell": 11,
     "parquet text": 20,
-    "number parsed": 95,
+    "number parsed": 60,
+    "word read": 200,
     "date parsed": 83,
     # Rules, on values
     "value test": 3.9,
@@ -30,20 +31,25 @@ TYPICAL = {
     "scattered key": 16,
     "text key": 45,
     "text byte passed": 0.38,
-    "joined number": 35,
+    "joined number": 45,
     "joined text": 180,
     "key part": 28,
     "ranked row": 690,
     "date bound": 20,
     # Rules, on rows
-    "code": 2.1,
-    "far code": 8.4,
-    "verdict": 2,
-    "operation": 4.3,
+    "code": 1.6,
+    "gather": 0.9,
+    "far gather": 6,
+    "verdict": 1.2,
+    "operation": 5.5,
     "sqlite": 340,
     # Writing
     "symbol written": 56,
     "code written": 3.8,
+    "field written": 600_000,
     "flag written": 0.35,
     "byte written": 0.83,
 }
+
+# Memory that a job touches for the first time, past what its probes did, is timed apart. Virtual machines make it dear.
+NEW_BYTE, WARM_BYTES = "new byte", 250e6

@@ -226,7 +226,8 @@ class Forecaster:
     def _extrapolations(self, estimate: Estimate) -> Iterator[str]:
         asked, calibration, sketches = self.question, self.calibration, self.job.sketches
         if self.runs:
-            yield f"the times are the model's, times {self.time_factor:.2f} to match {counted(self.runs, 'earlier run')}"
+            runs = counted(self.runs, "earlier run")
+            yield f"the model's times are multiplied by {self.time_factor:.2f}, to match {runs}"
         elif self.has_history:
             yield "the history has no whole run of these tables to learn from"
         if asked.threads not in (1, calibration.threads):

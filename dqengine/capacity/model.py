@@ -19,16 +19,26 @@ from dqengine.table.column import find_name
 Stage = Literal["read", "values", "rows", "write"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
-_NEAR = 60_000  # a dictionary of up to this many values stays in the cache
-_SHARED = ""  # the chain of work that is cut into slices for all the threads
+_CACHE = 400_000  # the bytes that lookups can range over before they slow down
+_ROWS = "rows"  # the chain of the passes over the rows
+
+
+def _far(size: float) -> float:
+    """How much of a miss of the cache a lookup among this many bytes costs."""
+    return min(1.5, math.log(max(size / _CACHE, 1), 8))
+
+
+def _hashed(count: float) -> float:
+    """Large hash tables are slower for each key."""
+    return count * max(1, count / 2e6) ** 0.3
 
 
 class Demand:
-    """What one table needs. Work in one chain runs in order, on one thread."""
+    """What one table needs. The work of one chain is done in order, and only its sliced steps use several threads."""
 
     def __init__(self, plan: TablePlan, sketch: Sketch) -> None:
         self.plan, self.sketch, self.rows = plan, sketch, sketch.rows
-        self.work: dict[Stage, dict[str, Counter[str]]] = {stage: defaultdict(Counter) for stage in STAGES}
+        self.work: dict[Stage, dict[tuple[str, bool], Counter[str]]] = {stage: defaultdict(Counter) for stage in STAGES}
         self.kept: dict[Stage, float] = dict.fromkeys(STAGES, 0)  # bytes held from then on
         self.passing: dict[Stage, list[float]] = {stage: [] for stage in STAGES}  # bytes held by one step
         self.block_bytes = self.output_bytes = 0.0
@@ -37,9 +47,16 @@ class Demand:
         self._scanned: set[str] = set()
 
     def seconds(self, stage: Stage, costs: Mapping[str, float], cores: float) -> float:
-        chains = {name: sum(costs[u] * n for u, n in units.items()) / 1e9 for name, units in self.work[stage].items()}
         cores = 1 if self.rows / max(self.sketch.files, 1) < 20_000 else cores
-        return max([sum(chains.values()) / cores, *(time for name, time in chains.items() if name != _SHARED)])
+        total, chains = 0.0, dict[str, float]()
+        for (chain, sliced), units in self.work[stage].items():
+            total += (time := sum(costs[unit] * count for unit, count in units.items()) / 1e9)
+            chains[chain] = chains.get(chain, 0) + time / (cores if sliced else 1)
+        return max([total / cores, *chains.values()])
+
+    def new_bytes(self, stage: Stage) -> float:
+        """The memory that it touches for the first time, in the process and in the file cache."""
+        return self.kept[stage] + max(self.passing[stage], default=0) + self.output_bytes * (stage == "write")
 
     def peak(self, stage: Stage, threads: int) -> float:
         """The largest step, and half of those that other threads may be in."""
@@ -47,8 +64,8 @@ class Demand:
         blocks = threads * self.block_bytes if stage in ("rows", "write") else 0
         return sum(self.kept[s] for s in STAGES[: STAGES.index(stage) + 1]) + largest + sum(others) / 2 + blocks
 
-    def _do(self, stage: Stage, chain: str, count: float, units: Mapping[str, float]) -> None:
-        self.work[stage][chain].update({unit: count * each for unit, each in units.items()})
+    def _do(self, stage: Stage, chain: str, count: float, units: Mapping[str, float], sliced: bool = False) -> None:
+        self.work[stage][chain, sliced or chain == _ROWS].update({unit: count * each for unit, each in units.items()})
 
     def _first(self, step: str, name: str) -> bool:
         first = (step, name) not in self._done
@@ -109,9 +126,14 @@ class Demand:
         if is_csv:
             self._do(
                 "values",
-                _SHARED,
+                name,
                 values,
-                {"number parsed": 1, "date parsed": {"date": 1, "text": 0.3}.get(column.kind, 0)},
+                {
+                    "number parsed": 1,
+                    "word read": column.kind in ("text", "date"),
+                    "date parsed": column.kind == "date",
+                },
+                sliced=True,
             )
             self.passing["values"].append(values * (45 if column.kind in ("text", "date") else 6))
         return (
@@ -141,24 +163,28 @@ class Demand:
             and column.text_bytes
             and self._first("traits", name)
         ):
-            self._do("values", _SHARED, column.values, {"number parsed": 1})
+            self._do("values", name, column.values, {"number parsed": 1}, sliced=True)
 
     def _spellings(self, name: str) -> None:
         self._decode(name, texts=True)
         if not (column := self.columns[name]).text_bytes and self._first("spell", name):
-            self._do("values", _SHARED, column.values, {"symbol written": 2})
+            self._do("values", name, column.values, {"symbol written": 2}, sliced=True)
             self.kept["values"] += 20 * column.values
 
     def _count(self, name: str) -> None:
         if self._first("count", name):
-            self._codes("values", name, own_pass=True)
+            units = {"code": 1, "record byte": self._record_bytes}
+            self._do("values", name, self.rows, units | self._lookup(name, 4), sliced=True)
             self.kept["values"] += 4 * self.columns[name].values
 
-    def _codes(self, stage: Stage, name: str, own_pass: bool = False) -> None:
-        column = self.columns[name]
-        self._do(stage, _SHARED, self.rows, {"code": 1, "far code": _NEAR < column.values < 0.8 * self.rows})
-        if own_pass and self.sketch.format == "qvd":
-            self._do(stage, _SHARED, self.sketch.bytes, {"record byte": 1})
+    @property
+    def _record_bytes(self) -> float:
+        return self.sketch.bytes / max(self.rows, 1) if self.sketch.format == "qvd" else 0
+
+    def _lookup(self, name: str, size: int) -> dict[str, float]:
+        """By a row's code, among items of this size. The codes of a column that never repeats are in order."""
+        values = self.columns[name].values
+        return {"gather": 1, "far gather": _far(values * size) * (values < 0.8 * self.rows)}
 
     def _repeats(self, name: str, stage: Stage = "values") -> None:
         self._decode(name)
@@ -166,7 +192,10 @@ class Demand:
             column = self.columns[name]
             unit = "text key" if column.kind == "text" else "close key" if column.is_dense else "scattered key"
             self._do(
-                stage, name, column.values, {unit: 1, "text byte passed": column.text_bytes * (column.kind == "text")}
+                stage,
+                name,
+                _hashed(column.values) if unit == "scattered key" else column.values,
+                {unit: 1, "text byte passed": column.text_bytes * (column.kind == "text")},
             )
             repeated = max(0, column.values - column.distinct)
             self._do(stage, name, repeated, {"joined number": 1})
@@ -179,7 +208,7 @@ class Demand:
         spec = self.plan.spec
         for rule in spec.rules.values():
             self._do("rows", "rules", 1, {"rule": 1})
-            self._do("rows", _SHARED, self.rows, {"verdict": 1})
+            self._do("rows", _ROWS, self.rows, {"verdict": 1})
             for source in rule.expressions:
                 self._expression(self.plan.expressions[source])
             self._rule(rule, others)
@@ -195,16 +224,15 @@ class Demand:
             self.passing["rows"].append(60e6 + 3 * self.rows + 120 * repeated)
         if spec.segment_by:
             self._count(self.column(spec.segment_by)[0])
-        for name in self._scanned:
-            self._codes("rows", name)
-        self._do("rows", _SHARED, self.sketch.bytes * (self.sketch.format == "qvd"), {"record byte": 1})
+        self._do("rows", _ROWS, self.rows, {"code": len(self._scanned), "record byte": (record := self._record_bytes)})
         self.kept["rows"] += (len(spec.rules) + 4) * self.rows / 8
-        record = self.sketch.bytes / max(self.rows, 1) if self.sketch.format == "qvd" else 0
         self.block_bytes = min(32e6, min(self.rows, BLOCK_ROWS) * (record + 8 * len(self._scanned) + 40))
 
     def _rule(self, rule: Rule, others: Mapping[str, "Demand"]) -> None:
         names = [self.column(read.column)[0] for read in rule.reads if not read.table]
         self._scanned.update(names)
+        if len(names) == 1:
+            self._do("rows", _ROWS, self.rows, self._lookup(names[0], 1))
         if isinstance(rule, Unique):
             self._unique(names)
         elif isinstance(rule, Exists):
@@ -216,7 +244,7 @@ class Demand:
                 self._numbers(name)
                 self._do("values", name, self.columns[name].values, {"value test": 1})
                 self._gather(name)
-                self._do("rows", _SHARED, self.rows, {"operation": 0.5})
+                self._do("rows", _ROWS, self.rows, {"operation": 0.5})
 
     def _value_rule(self, rule: ValueRule, name: str) -> None:
         column = self.columns[name]
@@ -229,15 +257,16 @@ class Demand:
             self._decode(name, texts=rule.kind == "fresh")
             self._do(
                 "values",
-                _SHARED,
+                name,
                 column.values * (rule.kind == "fresh" and self.sketch.format == "qvd" and bool(column.text_bytes)),
                 {"date parsed": 1},
+                sliced=True,
             )
         else:
             self._spellings(name)
             scan = {"regex": 1, "regex byte": column.text_bytes}
             passed = {"value test": 2, "text byte passed": column.text_bytes}
-            self._do("values", _SHARED, column.values, scan if rule.kind in ("pattern", "format") else passed)
+            self._do("values", name, column.values, scan if rule.kind in ("pattern", "format") else passed, sliced=True)
 
     def _unique(self, names: list[str]) -> None:
         for name in names:
@@ -250,7 +279,7 @@ class Demand:
             self.kept["values"] += 2 * self.columns[names[0]].values
 
     def _composite(self, names: list[str], chain: str, rows: float) -> None:
-        self._do("values", chain, rows, {"key part": len(names), "scattered key": 1})
+        self._do("values", chain, 1, {"key part": rows * len(names), "scattered key": _hashed(rows)})
         self.kept["values"] += 2 * rows
         self.passing["values"].append(rows * (4 * len(names) + 20))
 
@@ -262,7 +291,8 @@ class Demand:
                 demand._count(column)
             both, is_text = mine.values + theirs.values, mine.kind == "text"
             units = {"joined text": 1, "text byte passed": 3 * mine.text_bytes} if is_text else {"joined number": 1}
-            self._do("values", name, both * (1 + (len(names) > 1)), units)
+            for sliced in (False, True):  # the table is built by one thread, and searched by all
+                self._do("values", name, both * (0.3 + 0.4 * sliced) * min(len(names), 2), units, sliced)
             self.kept["values"] += 3 * mine.values
             self.passing["values"].append(16 * mine.values + theirs.values * (mine.text_bytes + 22 if is_text else 14))
         if len(names) > 1:
@@ -270,7 +300,7 @@ class Demand:
 
     def _gather(self, name: str) -> None:
         self._scanned.add(name)
-        self._codes("rows", name)
+        self._do("rows", _ROWS, self.rows, self._lookup(name, 8))
 
     def _expression(self, expression: Expression) -> float:
         """Returns about how many different values it has."""
@@ -286,11 +316,11 @@ class Demand:
             elif names:
                 count = min(self.rows, math.prod(self.columns[name].values for name in names))
                 rows = count if len(names) == 1 else self.rows
-                self._do("rows", _SHARED, rows, {"operation": max(1, len(part.operands) - 1)})
+                self._do("rows", _ROWS, rows, {"operation": max(1, len(part.operands) - 1)})
                 if is_sqlite and not in_sqlite:  # once for each distinct input in a block
                     count *= 1 if len(names) == 1 else min(self.rows / BLOCK_ROWS + 1, self.rows / max(count, 1))
                     self._do("rows", "sqlite", count, {"sqlite": (1 + len(names)) / 2})
-                    self._do("rows", _SHARED, rows, {"text key": 1})
+                    self._do("rows", _ROWS, rows, {"text key": 1})
                 for (name,) in (some for some in below if len(some) == 1 < len(names)):
                     self._gather(name)
             return names
@@ -304,7 +334,11 @@ class Demand:
         self._numbers(name)
         if self._first("bind", name):
             self._do(
-                "values", _SHARED, column.values, {"date bound": 1} if column.kind == "date" else {"value test": 2}
+                "values",
+                name,
+                column.values,
+                {"date bound": 1} if column.kind == "date" else {"value test": 2},
+                sliced=True,
             )
             self.kept["values"] += column.values * (2 if column.kind == "decimal" else 10)
         if spelled and column.kind == "date" and self._first("iso", name):
@@ -320,18 +354,18 @@ class Demand:
         for name, column in self.columns.items():
             self._repeats(name, "write")
             if self._first("count", name):
-                self._codes("rows", name)
+                self._do("rows", _ROWS, self.rows, {"code": name not in self._scanned} | self._lookup(name, 4))
                 self.kept["rows"] += 4 * column.values
             symbols += column.distinct * column.symbol_bytes
             if not is_copied or name in spec.derive:
                 self._decode(name, texts=True)
-                self._do("write", _SHARED, column.distinct, {"symbol written": 1, "symbol byte": column.symbol_bytes})
-                self._do("write", _SHARED, self.rows, {"code written": 1})
-                self._codes("write", name)
+                self._do("write", _ROWS, column.distinct, {"symbol written": 1, "symbol byte": column.symbol_bytes})
+                self._do("write", _ROWS, self.rows, {"code": 1, "code written": 1} | self._lookup(name, 4))
                 self.kept["write"] += column.distinct * column.symbol_bytes + 5 * column.values
         packed = {name: column for name, column in self.columns.items() if not is_copied or name in spec.derive}
         bits = replace(sketch, columns=packed).record_bits + flags
         self.output_bytes = symbols + is_copied * sketch.bytes + self.rows * math.ceil(bits / 8)
-        self._do("write", _SHARED, self.rows * flags, {"flag written": 1})
-        self._do("write", _SHARED, self.output_bytes - symbols, {"record byte": 2})
+        self._do("write", "files", flags + len(self.columns), {"field written": 1})
+        self._do("write", _ROWS, self.rows * flags, {"flag written": 1})
+        self._do("write", _ROWS, self.output_bytes - symbols, {"record byte": 2})
         self._do("write", "files", self.output_bytes, {"byte written": 1})

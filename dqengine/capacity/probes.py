@@ -31,6 +31,7 @@ _FEW = [f"few{n}" for n in range(8)]
 _RANGES: list[Any] = [{"range": name, "min": 1} for name in _FEW]
 _AMOUNTS: list[Any] = [{"range": "price", "min": 1}, {"total": "price", "of": ["cost", "few0"]}]
 _KEYS = [{"unique": "id"}, {"unique": "code"}, {"exists": "code", "in": "codes"}, {"not_future": "stamp"}]
+_MANY = [{"range": "n", "min": n} for n in range(100)]
 
 SMALLEST = Probe("tiny.qvd", [{"require": "n > 0"}])
 MIXED = [  # these also run on all the threads
@@ -41,7 +42,9 @@ MIXED = [  # these also run on all the threads
 PROBES = [
     SMALLEST,
     SMALLEST._replace(writes=True),
-    Probe("tiny.qvd", [{"range": "n", "min": n} for n in range(100)]),
+    Probe("tiny.qvd", _MANY),
+    Probe("tiny.qvd", _MANY, True),
+    Probe("facts.qvd", [{"range": "few4", "min": n // 4} for n in range(40)], True),
     Probe("part*.qvd", [{"range": "n", "min": 1}], True),
     *MIXED,
     Probe("facts.qvd", _RANGES),

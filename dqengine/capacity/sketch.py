@@ -47,9 +47,7 @@ class ColumnSketch:
             1 if share > 0.5 else 0 if share < 0.01 or self.distinct < 2000 else 0.5 if self.kind == "decimal" else 1
         )
         distinct = min(self.distinct * scale**power, rows * scale)
-        return replace(
-            self, distinct=distinct, values=self.values * scale if self.values > 1.01 * self.distinct else distinct
-        )
+        return replace(self, distinct=distinct, values=self.values * scale if self.values > self.distinct else distinct)
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ def _of_sample(column: Column, rows: int) -> ColumnSketch:
     seen, once, twice = np.count_nonzero(counts), np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
     unseen = once * (once - 1) / (2 * (twice + 1))
     rate = once / (column.rows * unseen + once) if unseen else 0
-    distinct = min(rows, seen - unseen * math.expm1(-rate * (rows - column.rows)))
+    distinct = float(min(rows, seen - unseen * math.expm1(-rate * (rows - column.rows))))
     found = _described(column.values, distinct, distinct)
     if column.origin is not Origin.TYPED:
         return replace(found, values=rows) if distinct > _MOSTLY_NEW * rows else found

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dqengine import parallel, progress
+from dqengine.checks.keys import KeyRule
 from dqengine.checks.rule import SKIP, Judge, Rule, Verdicts
 from dqengine.engine.context import Loaded, RuleContext, Tables
 from dqengine.engine.plan import Plan
@@ -13,10 +14,11 @@ from dqengine.errors import RulesetError
 from dqengine.expr import hazards
 from dqengine.expr.operations import is_true
 from dqengine.expr.program import Node
+from dqengine.formats.qvd.reader import QvdSource
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
-from dqengine.table.column import Column, Tally
+from dqengine.table.column import Column, Tally, count_rows
 from dqkernels import records
 
 COMMONEST_AMONG = 200_000  # how many of a rule's failures are searched for its commonest values
@@ -72,6 +74,9 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
         columns = list(dict.fromkeys(map(context.column, names)))
         return Check(name, rule, judge, when, columns, empty_bitmap(loaded.table.rows))
 
+    if isinstance(loaded.plan.source, QvdSource):  # each key needs its counts, and each pass reads all the records
+        keyed = (rule.names[0] for rule in rules.values() if isinstance(rule, KeyRule) and len(rule.names) == 1)
+        count_rows(set(map(RuleContext(loaded, tables).column, keyed)))
     # Keys take longest, so they start first.
     order = sorted(rules, key=lambda name: rules[name].kind not in ("unique", "exists"))
     prepared = dict(zip(order, parallel.each(prepare_one, order), strict=True))

@@ -37,12 +37,20 @@ def connected(in_order: bool = False, /, **tables: pa.Table) -> Iterator["duckdb
             for name, table in tables.items():
                 connection.register(name, table)
             yield connection
-        except duckdb.OutOfMemoryException as error:
-            raise FileError(
-                f"the keys need a higher memory limit, or more disk: {str(error).splitlines()[0]}"
-            ) from None
-        except duckdb.IOException as error:
-            raise scratch.unusable(budget.temp, str(error).splitlines()[0]) from None
+        except (
+            duckdb.Error,
+            RuntimeError,
+            OSError,
+            pa.ArrowException,
+        ) as error:  # the last two, from a streamed result
+            cause = str(error).partition("\n")[0]
+            if "interrupt" in cause.lower():
+                raise KeyboardInterrupt from None
+            if "Out of Memory" in cause:
+                raise FileError(f"the keys need a higher memory limit, or more temporary disk: {cause}") from None
+            if "IO Error" in cause:
+                raise scratch.unusable(budget.temp, cause) from None
+            raise
 
 
 def query(sql: str, **tables: pa.Table) -> Iterator[list[Array]]:

@@ -158,7 +158,13 @@ class _Table:
         return None
 
     def find(self, sought: Array) -> Repeats:
-        return self._match(sought, adds=False) or Repeats()
+        at, first, count = np.empty(len(sought), np.int32), np.empty(len(sought), np.int32), 0
+        parts = arrays.slices(len(sought))
+        for part, found in zip(parts, parallel.ordered(lambda s: self._match(sought[s], False), parts), strict=True):
+            assert found is not None
+            here, count = slice(count, count + len(found.at)), count + len(found.at)
+            at[here], first[here] = found.at + part.start, found.first
+        return Repeats(at[:count], first[:count])
 
     def _match(self, sought: Array, adds: bool) -> Repeats | None:
         at, first = np.empty(len(sought), np.int32), np.empty(len(sought), np.int32)

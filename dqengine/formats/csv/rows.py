@@ -13,7 +13,7 @@ from dqkernels import delimited
 
 MAX_ROW_BYTES = 128 << 20
 NO_DELIMITER = "\n"  # a line break ends a cell anyway
-_CELLS = 1 << 19
+_CELLS = 9 << 16
 
 
 @dataclass

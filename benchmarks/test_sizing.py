@@ -29,6 +29,12 @@ JOBS = [
     ("many_rules", 3, "qvd", "flagged", 1),
     ("long_text", 3, "qvd", "flagged", 1),
     ("small_files", 10, "qvd", "flagged", 1),
+    ("wide", 1, "qvd", "flagged", 1),
+    ("sales", 10, "parquet", "flagged", 1),
+    ("sales", 3, "csv", "flagged", 1),
+    ("sales", 100, "qvd", "verdict", 1),
+    ("composite_keys", 5, "qvd", "verdict", 1),
+    ("timestamps", 20, "qvd", "verdict", 1),
 ]
 LIMIT = 2 << 30
 
