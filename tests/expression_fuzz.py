@@ -52,6 +52,7 @@ FUNCTIONS = {
     "likely": [1], "char": [1], "unixepoch": [1],
 }  # fmt: skip
 TEXT_FUNCTIONS = {"length": 1, "upper": 1, "trim": 1, "substr": 2, "instr": 2, "replace": 3, "hex": 1, "concat": 2}
+PATTERNS = ["a%", "%B_", "_", "%", "", "1._", "[a-c]*", "*c", "?", "É", "a%c_", "%\\%"]
 
 
 def make_table(rng):
@@ -103,6 +104,9 @@ def generate(rng, depth):
         lambda: f"{sub()} {maybe_not}IN ({several(rng.randint(0, 4))})",
         lambda: f"{sub()} {maybe_not}BETWEEN {sub()} AND {sub()}",
         lambda: f"{sub()} {maybe_not}{rng.choice(['LIKE', 'GLOB'])} {sub()}",
+        lambda: f"{sub()} {rng.choice(['LIKE', 'GLOB'])} '{rng.choice(PATTERNS)}'",
+        lambda: f"substr({sub()}, {rng.randint(-1, 4)}, {rng.randint(-1, 3)})",
+        lambda: f"{rng.choice(['lower', 'ltrim', 'rtrim', 'length'])}({sub()} || {rng.choice(['t', 'char(0)', 'i'])})",
         lambda: f"{sub()} COLLATE {rng.choice(['NOCASE', 'RTRIM', 'BINARY'])}",
         lambda: f"CASE WHEN {sub()} THEN {sub()} {rng.choice(['', f'ELSE {sub()}', f'WHEN {sub()} THEN {sub()}'])} END",
         lambda: f"CASE {sub()} WHEN {sub()} THEN {sub()} ELSE {sub()} END",

@@ -42,6 +42,7 @@ TYPICAL = {
     "far gather": 6,
     "verdict": 1.2,
     "operation": 5.5,
+    "text operation": 90,
     "sqlite": 340,
     # Writing
     "symbol written": 56,

@@ -10,7 +10,7 @@ from dqengine.capacity.sketch import ColumnSketch, Sketch
 from dqengine.checks.keys import Exists, Unique
 from dqengine.checks.rule import Rule, ValueRule
 from dqengine.engine.plan import TablePlan
-from dqengine.expr import functions
+from dqengine.expr import functions, texts
 from dqengine.expr.expression import Expression
 from dqengine.expr.syntax import Syntax
 from dqengine.table.codes import BLOCK_ROWS
@@ -306,10 +306,10 @@ class Demand:
         """Returns about how many different values it has."""
 
         def visit(part: Syntax, in_sqlite: bool) -> set[str]:
-            is_sqlite = part.kind in ("||", "->", "->>", *functions.BITWISE) or (
-                part.kind == "call" and part.text not in functions.WITHOUT_SQLITE
-            )
-            below = [visit(operand, is_sqlite) for operand in part.operands]
+            name = part.text if part.kind == "call" else part.kind
+            is_call = part.kind == "call" and name not in functions.WITHOUT_SQLITE
+            is_sqlite = name not in texts.NAMES and (is_call or name in ("->", "->>", *functions.BITWISE))
+            below = [visit(operand, is_sqlite or (in_sqlite and name in texts.NAMES)) for operand in part.operands]
             names = {expression.resolved[part]} if part.kind == "name" else set().union(*below)
             if part.kind == "name":
                 self._bind(expression.resolved[part], in_sqlite)
@@ -317,12 +317,14 @@ class Demand:
                 count = min(self.rows, math.prod(self.columns[name].values for name in names))
                 rows = count if len(names) == 1 else self.rows
                 self._do("rows", _ROWS, rows, {"operation": max(1, len(part.operands) - 1)})
+                if name in texts.NAMES and not in_sqlite:
+                    self._do("rows", _ROWS, rows, {"text operation": 1})
                 if is_sqlite and not in_sqlite:  # once for each distinct input in a block
                     count *= 1 if len(names) == 1 else min(self.rows / BLOCK_ROWS + 1, self.rows / max(count, 1))
                     self._do("rows", "sqlite", count, {"sqlite": (1 + len(names)) / 2})
                     self._do("rows", _ROWS, rows, {"text key": 1})
-                for (name,) in (some for some in below if len(some) == 1 < len(names)):
-                    self._gather(name)
+                for (column,) in (some for some in below if len(some) == 1 < len(names)):
+                    self._gather(column)
             return names
 
         if len(names := visit(expression.tree, False)) == 1:

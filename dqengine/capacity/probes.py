@@ -61,6 +61,7 @@ PROBES = [
     Probe("keys.qvd", [{"exists": "id", "in": "codes"}]),
     Probe("keys.qvd", [{"pattern": "code", "regex": r"[A-Z]+-\d+"}]),
     Probe("keys.qvd", [{"require": "stamp > day"}]),
+    Probe("keys.qvd", [{"require": "length(lower(code)) > 5"}]),
     Probe("notes.qvd", [{"pattern": "note", "regex": r"\d+ .*"}]),
     Probe("notes.qvd", [{"length": "note", "max": 200}], True),
     Probe("notes.qvd", [{"require": "pow(n, m) > 1"}]),

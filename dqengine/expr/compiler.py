@@ -1,5 +1,6 @@
 """Turns an expression's syntax into nodes: vector operations where we have them, and SQLite elsewhere."""
 
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from dqengine import parallel
 from dqengine.errors import RulesetError
-from dqengine.expr import comparison, functions, operations, sqlite
+from dqengine.expr import comparison, functions, operations, sqlite, texts
 from dqengine.expr.binding import Binding
 from dqengine.expr.comparison import Term, connect, negate
 from dqengine.expr.expression import Expression
@@ -21,6 +22,7 @@ from dqengine.table.clock import Clock
 from dqengine.table.column import Column
 
 _ISO_DATE = re.compile(r"'\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*)?'")
+_MOST_JOINS = 16
 _AFFINITY_WORDS = {
     "INTEGER": ["INT"],
     "TEXT": ["CHAR", "CLOB", "TEXT"],
@@ -253,10 +255,10 @@ class Compiler:
         nodes = [term.node for term in terms]
         if numbers := functions.NUMBER_ARGUMENTS.get(name):
             nodes[numbers] = map(self._watched, terms[numbers])
-        if texts := functions.TEXT_ARGUMENTS.get(name):
-            nodes[texts] = [
+        if spelled := functions.TEXT_ARGUMENTS.get(name):
+            nodes[spelled] = [
                 Bound(t.binding.column, partial(getattr, t.binding, "spelled")) if t.binding else t.node
-                for t in terms[texts]
+                for t in terms[spelled]
             ]
         return nodes
 
@@ -308,9 +310,18 @@ class Compiler:
             except RulesetError as error:
                 raise self.expression.error(part, str(error)) from None
 
-        node = Node(apply, inputs, volatile=volatile).giving_numbers(name in functions.GIVE_NUMBERS)
-        node.sql = sql
-        return node
+        node = self._in_arrow(name, pieces) or Node(apply, inputs, volatile=volatile)
+        node.sql = sql  # for a function around it that only SQLite has
+        return node.giving_numbers(name in functions.GIVE_NUMBERS)
+
+    def _in_arrow(self, name: str, pieces: Sequence[str | Node]) -> Node | None:
+        """Not for a long chain of ||, which SQLite holds to the size limit."""
+        operands = [piece for piece in pieces if isinstance(piece, Node)]
+        if self.expression.source.count("||") > _MOST_JOINS or not (found := texts.in_arrow(name, operands)):
+            return None
+        numbers = itertools.count(1)
+        sql = "".join(piece if isinstance(piece, str) else f"column{next(numbers)}" for piece in pieces)
+        return operation(partial(texts.apply, *found, sql), *operands)
 
 
 def _first_collation(arguments: Sequence[Syntax]) -> str | None:

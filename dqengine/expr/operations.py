@@ -24,7 +24,7 @@ COMPARISONS = {"=": EQUAL, "<>": LESS | GREATER, "<": LESS, "<=": LESS | EQUAL, 
 _LIMIT = 2.0**63
 
 
-def _ask_sqlite(result: Vector, where: Mask, sql: str, *inputs: Vector) -> Vector:
+def ask_sqlite(result: Vector, where: Mask, sql: str, *inputs: Vector) -> Vector:
     if not where.any():
         return result
     rows = np.flatnonzero(where)
@@ -39,13 +39,13 @@ def numeric_affinity(a: Vector) -> Vector:
     """Text that is wholly a number becomes one."""
     if a.pool is None:
         return a
-    return _ask_sqlite(a, a.kinds == TEXT, "iif(CAST(column1 AS NUMERIC) = column1, column1 * 1, column1)", a)
+    return ask_sqlite(a, a.kinds == TEXT, "iif(CAST(column1 AS NUMERIC) = column1, column1 * 1, column1)", a)
 
 
 def text_affinity(a: Vector) -> Vector:
     if (integers := a.kinds == INTEGER).any():
         a = a.put(integers, Vector.of_texts(arrays.to_texts(a.bits[integers])))
-    return _ask_sqlite(a, a.kinds == REAL, "CAST(column1 AS TEXT)", a)
+    return ask_sqlite(a, a.kinds == REAL, "CAST(column1 AS TEXT)", a)
 
 
 def readable(a: Vector) -> Vector:
@@ -55,7 +55,7 @@ def readable(a: Vector) -> Vector:
         a.texts(cells).validate(full=True)
     except pa.ArrowInvalid:
         unreadable[cells] = [text.decode(errors="ignore").encode() != text for text in a.objects(decode=False)[cells]]
-    return _ask_sqlite(a, unreadable, "hex(column1)", a)
+    return ask_sqlite(a, unreadable, "hex(column1)", a)
 
 
 def watch_number(a: Vector) -> Vector:
@@ -72,7 +72,7 @@ def to_number(a: Vector) -> Vector:
     if a.pool is None:
         return a
     a = numeric_affinity(a)
-    return replace(_ask_sqlite(_mark(a, a.pooled, hazards.TEXT_AS_NUMBER), a.pooled, "column1 * 1", a), pool=None)
+    return replace(ask_sqlite(_mark(a, a.pooled, hazards.TEXT_AS_NUMBER), a.pooled, "column1 * 1", a), pool=None)
 
 
 def days_to_iso(a: Vector) -> Vector:
@@ -93,7 +93,7 @@ def remainder(a: Vector, b: Vector) -> Vector:
     """SQLite reads text here as an integer, so '1e2' is 1 and not the 100 that other operators see."""
     x, y = to_number(a), to_number(b)
     result = calculate("%", x, y).marked(x.hazards).marked(y.hazards)
-    return _ask_sqlite(result, a.pooled | b.pooled, "column1 % column2", a, b)
+    return ask_sqlite(result, a.pooled | b.pooled, "column1 % column2", a, b)
 
 
 def absolute(a: Vector) -> Vector:
@@ -102,7 +102,7 @@ def absolute(a: Vector) -> Vector:
     if integers.any():
         bits = np.where(integers, np.abs(a.bits), bits)
     # The least integer and -0.0 have the same bits, and SQLite has its own ideas about both.
-    return _ask_sqlite(Vector(a.kinds, bits, a.pool), a.pooled | (a.bits == -(2**63)), "abs(column1)", a)
+    return ask_sqlite(Vector(a.kinds, bits, a.pool), a.pooled | (a.bits == -(2**63)), "abs(column1)", a)
 
 
 def rounded(a: Vector, places: Vector) -> Vector:
@@ -117,7 +117,7 @@ def rounded(a: Vector, places: Vector) -> Vector:
         clear = (np.abs(scaled - nearest) < 0.499) | (places.bits == 0)
         easy &= clear & (scaled < 1e12) & ((nearest > 0) | (numbers > 0) | (a.bits == 0))
         result = Vector.of_numbers(np.copysign(nearest / scale, numbers), easy)
-    return _ask_sqlite(result, known & ~easy, "round(column1, column2)", a, places)
+    return ask_sqlite(result, known & ~easy, "round(column1, column2)", a, places)
 
 
 def cast(affinity: str, a: Vector) -> Vector:
@@ -134,7 +134,7 @@ def cast(affinity: str, a: Vector) -> Vector:
             _mark(result, reals & ~fits & (a.reals != -_LIMIT), hazards.INTEGER_OVERFLOW),
             rest | reals & ~fits,
         )
-    return replace(_ask_sqlite(result, rest, f"CAST(column1 AS {affinity})", a), pool=None)
+    return replace(ask_sqlite(result, rest, f"CAST(column1 AS {affinity})", a), pool=None)
 
 
 def collation_key(collation: str, a: Vector) -> Vector:

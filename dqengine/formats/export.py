@@ -64,7 +64,7 @@ def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]
         ]
         return pa.table(columns, names=list(table.columns))
 
-    return parallel.ordered(expand, Blocks(table.rows) if table.rows else [Block(0, 0)])
+    return parallel.ordered(expand, Blocks(table.rows) if table.rows else [Block(0, 0)], ahead=1)
 
 
 def _typed_batches(table: Table) -> Iterator[pa.Table]:

@@ -11,15 +11,31 @@ from typing import Any
 import numpy as np
 
 from dqkernels import allocation
-from dqkernels.allocation import ASK, CALLOC, CONTEXT, FREE, HELD, MALLOC, MARK, REFUSED
+from dqkernels.allocation import (
+    ARENA,
+    ARENAS,
+    ARENAS_END,
+    ASK,
+    CALLOC,
+    CONTEXT,
+    FREE,
+    FREED,
+    HELD,
+    MALLOC,
+    MARK,
+    REFUSED,
+    START,
+    STOP,
+)
 
-# Given an array's size: a zeroed block and the address of a count that freeing it reduces, or None for the heap.
-Placer = Callable[[int], tuple[int, int] | None]
+Placer = Callable[[int], int]  # given an array's size, the address of a zeroed block of an arena, or 0 for the heap
 
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # in numpy's C API
 _CAPSULE = b"mem_handler"
 _placer: ContextVar[Placer] = ContextVar("placer")
-_state = (ctypes.c_int64 * 7)()
+_state = (ctypes.c_int64 * 9)()
+_arenas = (ctypes.c_int64 * (ARENA // 8) * 4096)()
+_state[ARENAS // 8] = _state[ARENAS_END // 8] = ctypes.addressof(_arenas)
 _creation = threading.Lock()
 
 
@@ -41,10 +57,26 @@ def ask_past(size: int) -> None:
     _state[MARK // 8] = size
 
 
+class Entry:
+    """Tells the allocator of an arena. Entries never move, since another thread may be reading them."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self._words = words = next(words for words in _arenas if not words[STOP // 8])
+        words[FREED // 8], words[START // 8], words[STOP // 8] = 0, address, address + size
+        _state[ARENAS_END // 8] = max(_state[ARENAS_END // 8], ctypes.addressof(words) + ARENA)
+
+    @property
+    def freed(self) -> int:
+        """How many of its blocks."""
+        return self._words[FREED // 8]
+
+    def remove(self) -> None:
+        self._words[STOP // 8] = 0
+
+
 def _ask(size: int, answer: Any) -> None:
     try:
-        if place := _placer.get(lambda _: None)(size):
-            answer[1], answer[0] = place[1], place[0]
+        answer[0] = _placer.get(lambda _: 0)(size)
     except MemoryError:
         answer[0] = REFUSED
 
@@ -65,7 +97,7 @@ def _install() -> tuple[Callable[[object], object], object]:
         _state[offset // 8] = word
     functions: list[Any] = [allocation.malloc, allocation.calloc, allocation.realloc, allocation.free]
     handler = _Handler(b"dqengine", 1, ctypes.addressof(_state), *map(loading.address, functions))
-    ctypes.pythonapi.Py_IncRef(anything((handler, ask, _state, _CAPSULE)))  # arrays may outlive this module
+    ctypes.pythonapi.Py_IncRef(anything((handler, ask, _state, _arenas, _CAPSULE)))  # arrays may outlive this module
     setter = ctypes.PYFUNCTYPE(anything, anything)(api[_SET_HANDLER])
     return setter, wrapped(ctypes.addressof(handler), _CAPSULE, None)
 

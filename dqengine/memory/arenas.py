@@ -9,6 +9,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+from dqengine.memory import allocator
+
 _LEAST = 32 << 20
 
 
@@ -21,8 +23,8 @@ class _Arena:
                 file.truncate(size)
             self.map = mmap.mmap(file.fileno(), size)
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.map))
-        self.used = self.given = 0
-        self.freed = ctypes.c_int64(0)  # counts down
+        self.used = self.blocks = 0
+        self.entry = allocator.Entry(self.address, size)
 
     def evict(self) -> None:
         """Hand its pages to the system's file cache, from where they come back when they are next touched."""
@@ -37,24 +39,25 @@ _lock = threading.RLock()
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_arenas))  # arrays may outlive this module
 
 
-def place(size: int, folder: Path | None) -> tuple[int, int]:
-    """A block, and the address of the count that freeing it must reduce."""
+def place(size: int, folder: Path | None) -> int:
+    """The address of a block."""
     with _lock:
         shared = max(_LEAST, sum(len(arena.map) for arena in _arenas) // 64)  # each costs a file descriptor
         close_unused()
-        if not _arenas or _arenas[-1].used + size > len(_arenas[-1].map):
-            _arenas.append(_Arena(max(size, shared), folder))
+        if not _arenas or _arenas[-1].used + size >= len(_arenas[-1].map):
+            _arenas.append(_Arena(max(size + 64, shared), folder))
         arena = _arenas[-1]
-        address, arena.used = arena.address + arena.used, arena.used + size + -size % 64
-        arena.given += size
-        return address, ctypes.addressof(arena.freed)
+        address, arena.used = arena.address + arena.used, arena.used + size + 64 - size % 64
+        arena.blocks += 1
+        return address
 
 
 def close_unused() -> bool:
     """Returns whether any are left."""
     with _lock:
-        for arena in [arena for arena in _arenas if not arena.given + arena.freed.value]:
+        for arena in [arena for arena in _arenas if arena.entry.freed == arena.blocks]:
             _arenas.remove(arena)
+            arena.entry.remove()
             arena.map.close()
         return bool(_arenas)
 

@@ -61,11 +61,11 @@ class Budget:
     def folder(self) -> Path:
         return self.cleanup.enter_context(scratch.folder(self.temp))
 
-    def place(self, size: int) -> tuple[int, int] | None:
+    def place(self, size: int) -> int:
         allocator.ask_past(int(LONG_SHARE * min(budget.room for budget in (self, *_running))))
         share = _BLOCK_SHARE if size < _LONG else _LOOKUP_SHARE if _looking_up.get() else LONG_SHARE
         if allocator.held() + size <= share * self.room:
-            return None
+            return 0
         try:
             placed = arenas.place(size, self.temp)
         except OSError as error:  # numpy will raise a MemoryError of its own, which `explained` puts right

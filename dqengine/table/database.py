@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     import duckdb
 
 _THREAD = 128 << 20  # with less than this for each, its operators cannot spill
+_SHARES = (1, 8, 64)
+
+
+class OutOfRoom(FileError):
+    pass
 
 
 @contextlib.contextmanager
@@ -47,14 +52,23 @@ def connected(in_order: bool = False, /, **tables: pa.Table) -> Iterator["duckdb
             if "interrupt" in cause.lower():
                 raise KeyboardInterrupt from None
             if "Out of Memory" in cause:
-                raise FileError(f"the keys need a higher memory limit, or more temporary disk: {cause}") from None
+                raise OutOfRoom(f"the keys need a higher memory limit, or more temporary disk: {cause}") from None
             if "IO Error" in cause:
                 raise scratch.unusable(budget.temp, cause) from None
             raise
 
 
 def query(sql: str, **tables: pa.Table) -> Iterator[list[Array]]:
-    """The result's columns, some rows at a time."""
-    with connected(**tables) as connection:
-        for batch in connection.sql(sql).to_arrow_reader(1 << 16):
-            yield [column.to_numpy() for column in batch.columns]
+    """The result's columns, some rows at a time.
+
+    Where DuckDB cannot spill its way through, it starts again with a share of the keys at a time, so rows may come
+    twice. For that the SQL must filter its column `k` by `{share}`.
+    """
+    for shares in _SHARES:
+        with contextlib.suppress(*[OutOfRoom] * (shares != _SHARES[-1])):
+            for share in range(shares):
+                with connected(**tables) as connection:
+                    chosen = f"hash(k) % {shares} = {share}" if shares > 1 else "true"
+                    for batch in connection.sql(sql.format(share=chosen)).to_arrow_reader(1 << 16):
+                        yield [column.to_numpy() for column in batch.columns]
+            return

@@ -84,7 +84,7 @@ def _numbered(keys: Keys) -> pa.Table:
 
 
 def _known(table: str, keys: Keys) -> str:
-    return f"FROM {table} WHERE " + ("NOT isnan(k)" if isinstance(keys, np.ndarray) else "k IS NOT NULL")
+    return f"FROM {table} WHERE {{share}} AND " + ("NOT isnan(k)" if isinstance(keys, np.ndarray) else "k IS NOT NULL")
 
 
 def as_numbers(keys: Keys, seed: int = 0) -> Array:

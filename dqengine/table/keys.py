@@ -46,8 +46,12 @@ def _with_exact_digits(values: Values) -> Values:
 def group_sizes(column: Column, among: Mask | None = None) -> Array:
     """For each value, how many rows hold it or an equal one."""
     at, first = column.values.repeats
-    if among is None and (column.known_counts is not None or column.is_plain or not len(at)):
-        sizes = column.counts.copy() if len(at) else column.counts
+    if among is None and not len(at):
+        return column.counts
+    if among is None and column.known_counts is None and column.is_plain:
+        sizes = np.ones(column.rows, np.min_scalar_type(-len(at) - 2))
+    elif among is None and column.known_counts is not None:
+        sizes = column.counts.copy()
     else:
         tally = Tally(column)
         parallel.drain(lambda block: tally.add(block, among), Blocks(column.rows))
@@ -136,15 +140,15 @@ def superseded_rows(columns: Sequence[Column], ranked: Callable[[Array], pa.Tabl
     rows, superseded = np.flatnonzero(repeated), np.zeros(len(repeated), np.bool_)
     if not len(rows):
         return superseded
-    table = pa.table({"row": rows, "key": _keys_by_row([column.select(rows) for column in columns])})
-    direction, source = "DESC" if descending else "ASC", "t"
+    table = pa.table({"row": rows, "k": _keys_by_row([column.select(rows) for column in columns])})
+    direction, source = "DESC" if descending else "ASC", "(FROM t WHERE {share})"
     order = f"row {direction}"
     if ranked is not None:
         table = pa.table([*table.columns, *(more := ranked(rows)).columns], [*table.column_names, *more.column_names])
-        zoned = "bool_and(isnan(utc) = isnan(number)) OVER (PARTITION BY key)"  # the wall clock runs back once a year
-        source = f"(SELECT row, key, text, if({zoned}, utc, number) AS rank FROM t)"
+        zoned = "bool_and(isnan(utc) = isnan(number)) OVER (PARTITION BY k)"  # the wall clock runs back once a year
+        source = f"(SELECT row, k, text, if({zoned}, utc, number) AS rank FROM {source})"
         order = f"isnan(rank), rank {direction}, text {direction} NULLS LAST, row DESC"
-    sql = f"SELECT row FROM {source} QUALIFY row_number() OVER (PARTITION BY key ORDER BY {order}) > 1"
+    sql = f"SELECT row FROM {source} QUALIFY row_number() OVER (PARTITION BY k ORDER BY {order}) > 1"
     for (found,) in database.query(sql, t=table):
         superseded[found] = True
     return superseded

@@ -6,42 +6,45 @@ It is compiled because numpy frees arrays while exceptions are in flight, when n
 from dqkernels.intrinsics import add_atomically, call, peek, poke
 from dqkernels.kernel import c_function, helper
 
-# The offsets of the state's words. The last four are numpy's own allocator.
-HELD, MARK, ASK, CONTEXT, MALLOC, CALLOC, FREE = range(0, 56, 8)
-HEADER = 16  # before each array: its size with this header, and the address of the count that it belongs to
+# The offsets of the state's words. CONTEXT to FREE are numpy's own allocator.
+HELD, MARK, ASK, ARENAS, ARENAS_END, CONTEXT, MALLOC, CALLOC, FREE = range(0, 72, 8)
+# The same for each of the arenas, which hold the arrays that are not on the heap.
+START, STOP, FREED, ARENA = range(0, 32, 8)
+HEADER = 16  # before each array: its size, with this
 SMALL = 1 << 15
 REFUSED = -1
 
 
 @helper
 def _allocate(state: int, size: int, zeroed: int) -> int:
-    """`ASK` is given a size and a header. It may fill that with a count and a zeroed block, or with REFUSED."""
-    size, context, block, count = (size + HEADER + 7) & ~7, peek(state + CONTEXT), 0, state + HELD
+    """`ASK` is given a size and a word. It may fill that with a zeroed block of an arena, or with REFUSED."""
+    size, context, block = (size + HEADER + 7) & ~7, peek(state + CONTEXT), 0
     if size >= SMALL and peek(state + HELD) + size > peek(state + MARK):
         answer = call(peek(state + CALLOC), (context, HEADER, 1))
         if not answer:
             return 0
         call(peek(state + ASK), (size, answer))
-        if peek(answer):
-            block, count = peek(answer), peek(answer + 8)
+        block = peek(answer)
         call(peek(state + FREE), (context, answer, HEADER))
     if not block:
         block = call(peek(state + (CALLOC if zeroed else MALLOC)), (context, size, zeroed))
-        add_atomically(count, size if block else 0)
+        add_atomically(state + HELD, size if block else 0)
     if block == 0 or block == REFUSED:
         return 0
     poke(block, size)
-    poke(block + 8, count)
     return block + HEADER
 
 
 @helper
 def _release(state: int, data: int) -> None:
+    """An arena's block is known by its address, since reading its header would bring its pages back."""
+    for arena in range(peek(state + ARENAS), peek(state + ARENAS_END), ARENA):
+        if peek(arena + START) <= data < peek(arena + STOP):
+            add_atomically(arena + FREED, 1)
+            return
     if data:
-        size, count = peek(data - HEADER), peek(data - 8)
-        if count == state + HELD:
-            call(peek(state + FREE), (peek(state + CONTEXT), data - HEADER, size))
-        add_atomically(count, -size)
+        add_atomically(state + HELD, -peek(data - HEADER))
+        call(peek(state + FREE), (peek(state + CONTEXT), data - HEADER, peek(data - HEADER)))
 
 
 @c_function

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
-from dqengine.table.codes import Chained, Codes, Plain, Squeezed
+from dqengine.table.codes import Block, Chained, Codes, Plain, Squeezed
 from dqengine.table.column import Column, Origin
 from dqengine.table.dictionary import Dictionary
 from dqengine.table.values import Held, Shown
@@ -26,7 +26,10 @@ class Encoder:
 
     def add(self, data: Array, views: Array, expected: int) -> None:
         """`expected` is about how many rows there will be in all."""
-        room, before = max(len(views), expected - self.rows, self.rows // 4), self._count
+        room = max(len(views), expected - self.rows, self.rows // 4)
+        if self._may_count and self._numbers is None and self.dictionary.appending:
+            self._turn_to_numbers()
+        before = self._count
         self.rows, self.dictionary.expected = self.rows + len(views), expected
         if not self._add_numbers(views, room):
             codes = self.dictionary.add(data, views)
@@ -42,19 +45,23 @@ class Encoder:
         else:
             self.parts.append(Plain(len(views), before))
 
+    @property
+    def _codes(self) -> Codes:
+        return self.parts[0] if len(self.parts) == 1 else Chained(self.parts)
+
+    def _turn_to_numbers(self) -> None:
+        offsets, heap = arrays.buffers(self.dictionary.texts())
+        spans.to_views(heap, offsets[:-1], offsets[1:], views := np.empty(2 * self._count, np.int64))
+        self._may_count = numbers.parse_counts(views, found := np.empty(self._count))
+        if self._may_count:
+            self._numbers = found[self._codes.read(Block(0, self.rows))]
+            self.parts, self._count, self.dictionary = [Plain(self.rows)], self.rows, Dictionary()
+            self.dictionary.stop_looking()
+
     def _add_numbers(self, views: Array, room: int) -> bool:
-        if not (self._may_count and self.dictionary.appending):
+        if self._numbers is None:
             return False
         count, stop = self._count, self._count + len(views)
-        if self._numbers is None:
-            offsets, heap = arrays.buffers(self.dictionary.texts())
-            spans.to_views(heap, offsets[:-1], offsets[1:], earlier := np.empty(2 * count, np.int64))
-            self._may_count = numbers.parse_counts(earlier, found := np.empty(count))
-            if not self._may_count:
-                return False
-            self._numbers = found
-            self.dictionary = Dictionary()
-            self.dictionary.stop_looking()
         if stop > len(self._numbers):
             self._numbers = arrays.grown(self._numbers, count, count + room)
         self._may_count = numbers.parse_counts(views.ravel(), self._numbers[count:stop])
@@ -67,11 +74,11 @@ class Encoder:
 
     def column(self, name: str) -> Column:
         if self._numbers is not None:
-            return Column(name, Shown(self._numbers[: self._count]), Chained(self.parts), Origin.CELLS)
+            return Column(name, Shown(self._numbers[: self._count]), self._codes, Origin.CELLS)
         texts = self.dictionary.texts()
         self.dictionary.stop_looking()
         offsets, _ = arrays.buffers(texts)
         given = offsets[1:] > offsets[:-1]
         if self.nulls:
             given &= ~arrays.to_mask(pc.is_in(texts, pa.array(self.nulls, arrays.TEXT)))
-        return Column(name, Held(texts=arrays.only(texts, given)), Chained(self.parts), Origin.CELLS)
+        return Column(name, Held(texts=arrays.only(texts, given)), self._codes, Origin.CELLS)

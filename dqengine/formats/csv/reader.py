@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dqengine import parallel, progress, trace
+from dqengine import heap, parallel, progress, trace
 from dqengine.errors import counted
 from dqengine.formats.csv import layout as layouts
 from dqengine.formats.csv.encoder import Encoder
@@ -22,6 +22,8 @@ from dqengine.table.arrays import Array
 from dqengine.table.column import Malformed, Table
 from dqengine.table.dictionary import Dictionary
 from dqkernels.delimited import CELLS, FILLED, LINE, REST_END, REST_START
+
+_MANY_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,8 @@ class CsvSource(Source):
                         outcome["rows"] = loader.load(file, batches, match, pool)
         held = {name for file in self._files for name in file.all_names[: file.filled]}.union(self.names)
         columns = {name: encoder.column(name) for name, encoder in encoders.items() if name in held}
+        if loader.count > _MANY_ROWS:
+            heap.trim()  # the buffers and the hash tables have gone
         return Table(loader.count, columns, notes=self._notes(), malformed=loader.malformed())
 
     def estimate(self, sample_bytes: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dqengine.errors import FileError
 from dqengine.formats.files import InputFile
 
-CHUNK = 1 << 22
+CHUNK = 3 << 20
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the strictest first
 _SAMPLE = 1 << 16
