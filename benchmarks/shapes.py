@@ -16,6 +16,12 @@ from workload import TODAY, Field, join, key, money, same, text
 
 ROOT = Path(__file__).parent.parent
 LEGO = ROOT.parent / "shared/corpus/lego"
+OTHER_KINDS = {  # of rule, for the sales data
+    "OddKey": {"pattern": "CustomerID", "regex": r"C\d*[1-9]"},
+    "LongEmail": {"length": "Email", "max": 20},
+    "Cancelled": {"forbidden": "Status", "values": ["Cancelled"]},
+    "DearShipping": {"require": "ShippingCost < Amount"},
+}
 
 
 def sales(folder, rows, rng):
@@ -140,9 +146,8 @@ def folder_of(shape, rows):
 
 
 def ruleset(folder, kind, only=None):
-    rules = {
-        name: rule for name, rule in json.loads((folder / "rules.json").read_text()).items() if only in (None, name)
-    }
+    rules = json.loads((folder / "rules.json").read_text())
+    rules = {only: (rules | OTHER_KINDS)[only]} if only else rules
     main = "sales" if folder.name.startswith("sales") else "t"
     tables = {rule["in"]: {"source": str(folder / f"{rule['in']}.{kind}")} for rule in rules.values() if "in" in rule}
     source = folder / ("t_*.qvd" if folder.name.startswith("small_files") else f"{main}.{kind}")

@@ -22,7 +22,7 @@ NAMES = {
 }
 RULES = [
     "MissingCustomerID", "QuantityNotNumeric", "InvalidAmount", "FutureOrderDate", "ShipBeforeOrder", "TotalMismatch",
-    "InvalidEmail", "InvalidStatus", "DataStale", "IsDuplicate", "OrphanedCustomer",
+    "InvalidEmail", "InvalidStatus", "DataStale", "IsDuplicate", "OrphanedCustomer", *shapes.OTHER_KINDS,
 ]  # fmt: skip
 SHAPES = {
     "wide": "200 columns, 5 read", "text_keys": "All-distinct text keys", "composite_keys": "Composite keys",

@@ -5,10 +5,11 @@ import shutil
 import statistics
 
 import pytest
+from distributed import LocalCluster
 
 import publishing
 import shapes
-from measuring import process
+from measuring import fastest, process
 from test_processes import MILLION, NAMES, SHAPES, dqengine
 
 pytestmark = pytest.mark.capacity
@@ -36,13 +37,18 @@ JOBS = [
     ("composite_keys", 5, "qvd", "verdict", 1),
     ("timestamps", 20, "qvd", "verdict", 1),
 ]
-LIMIT = 2 << 30
+LIMIT, CALIBRATION = 2 << 30, shapes.ROOT / "build/bench/calibration.json"
 
 
 def ruleset(shape, rows, kind):
     folder = shapes.folder_of(shape, rows)
     (path := folder / f"{kind}.yaml").write_text(json.dumps(shapes.ruleset(folder, kind)))
     return path
+
+
+def cached(path):
+    """Together the inputs outgrow the file cache."""
+    return process("sh", "-c", 'cat "$@" >/dev/null', "-", *path.parent.glob(f"*.{path.stem}"))
 
 
 def check(path, job, *more, held_to=None):
@@ -54,14 +60,14 @@ def check(path, job, *more, held_to=None):
         shutil.rmtree(out, ignore_errors=True)
 
 
-def test_predictions(show, tmp_path):
+def test_predictions(show):
     paths = [ruleset(shape, rows * MILLION, kind) for shape, rows, kind, _, _ in JOBS]
     smaller = [ruleset(shape, rows * MILLION // scale, kind) for shape, rows, kind, _, scale in JOBS]
-    dqengine("bench", "--calibration", calibration := tmp_path / "calibration.json")
-    rounds = [[check(path, job[3]) for path, job in zip(paths, JOBS, strict=True)] for _ in range(3)]
+    dqengine("bench", "--calibration", CALIBRATION)
+    rounds = [[cached(path) and check(path, job[3]) for path, job in zip(paths, JOBS, strict=True)] for _ in range(3)]
     lines, within = [], 0
     for (shape, rows, kind, job, scale), path, runs in zip(JOBS, smaller, zip(*rounds, strict=True), strict=True):
-        options = ["--scale", scale, "--calibration", calibration, "--json", *["--verdict-only"] * (job == "verdict")]
+        options = ["--scale", scale, "--calibration", CALIBRATION, "--json", *["--verdict-only"] * (job == "verdict")]
         said = json.loads(dqengine("plan", path, *options).output)
         seconds, peak = (statistics.median(getattr(run, name) for run in runs) for name in ("seconds", "peak"))
         errors = {0.25: said["seconds"] / seconds - 1, 0.2: said["peak_bytes"] / peak - 1}
@@ -86,7 +92,7 @@ def test_a_hundred_million_rows_in_2_gb(show, large):
         runs = []
         for rows in (large, 10 * large, large):
             path = ruleset("sales", rows, kind)
-            process("sh", "-c", 'cat "$0" >/dev/null', path.with_name(f"sales.{kind}"))
+            cached(path)
             runs.append(run := check(path, "flagged", "--memory-limit", "2GB", held_to=LIMIT))
             (table,) = json.loads(run.output)["tables"].values()
             counts = {f"DQ_{name}": rule["failed"] for name, rule in table["rules"].items()}
@@ -101,3 +107,30 @@ def test_a_hundred_million_rows_in_2_gb(show, large):
         "limited",
         publishing.markdown(["Job", f"{large:,} rows", f"{10 * large:,} rows", "Ratio", "Target, 15×"], lines),
     )
+
+
+def test_a_file_at_a_time_and_ten_billion_rows(show, tmp_path):
+    """Ten copies of one file, so every order number is a duplicate, which is the most that keys can cost."""
+    path = ruleset("sales", MILLION, "qvd")
+    for n in range(10):
+        shutil.copy(path.with_name("sales.qvd"), tmp_path / f"{n}.qvd")
+    glob = ["--source", f"sales={tmp_path}/*.qvd"]
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        ways = {"Whole": [], "`--per-file`": ["--per-file"], "Two workers": ["--scheduler", cluster.scheduler_address]}
+        runs = {name: fastest([check(path, "flagged", *glob, *more) for _ in range(2)]) for name, more in ways.items()}
+    assert len({json.loads(run.output)["tables"]["sales"]["rows_with_issues"] for run in runs.values()}) == 1
+    show("by file", publishing.markdown(list(runs), [[f"{run.seconds:.1f} s" for run in runs.values()]]))
+
+    lines, scale = [], 1000
+    if not CALIBRATION.exists():
+        dqengine("bench", "--calibration", CALIBRATION)
+    for kind in ("qvd", "csv"):
+        options = ["--scale", scale, "--calibration", CALIBRATION, "--json"]
+        said = json.loads(dqengine("plan", ruleset("sales", 10 * MILLION, kind), *options).output)
+        sizes = (f"{said[name] / 1e9:,.0f} GB" for name in ("peak_bytes", "output_bytes"))
+        lines.append([f"{NAMES[kind]}, as one table on these two cores", f"{said['seconds'] / 3600:.1f} h", *sizes])
+    hours = runs["Two workers"].seconds * scale * 2 / 32 / 3600
+    lines.append(
+        ["QVD, as 10,000 files on 32 workers of one core", f"{hours:.1f} h", "its limit, on each", lines[0][-1]]
+    )
+    show("ten billion", publishing.markdown(["Calculated", "Time", "Memory", "Output"], lines))

@@ -29,8 +29,6 @@ from dqengine.table.clock import Clock
 if TYPE_CHECKING:
     from dqengine.report.folder import Folder
 
-_TASK_ROOM = 1 << 30  # what is asked of a worker for its share of the keys
-
 
 def make_clock(now: object, zone: str | None = None) -> Clock:
     try:
@@ -141,7 +139,7 @@ class Job:
         self._junit_is_ours = True
         if folder:
             _ = folder.history.stored  # if it is damaged, say so before the work
-        with self._by_file(plan, result, budget) as by_file:
+        with self._by_file(plan, result) as by_file:
             if folder:
                 run.run(plan, result, functools.partial(folder.write_table, plan), folder.history.past, by_file)
             else:
@@ -160,7 +158,7 @@ class Job:
             folder.finish(plan, result)
 
     @contextlib.contextmanager
-    def _by_file(self, plan: Plan, result: Result, budget: memory.Budget) -> Iterator[ByFile | None]:
+    def _by_file(self, plan: Plan, result: Result) -> Iterator[ByFile | None]:
         resources = self.resources
         if not resources.per_file:
             yield None
@@ -175,8 +173,7 @@ class Job:
             workers.opened(resources.scheduler, resources.memory_limit, resources.threads) as opened,
             scratch.folder(shared) as folder,
         ):
-            exchange = parts.Exchange(opened, folder, min(budget.room, _TASK_ROOM))
-            yield checking.ByFile(plan, self.folder, exchange, result.notes).check
+            yield checking.ByFile(plan, self.folder, parts.Exchange(opened, folder), result.notes).check
 
     def _record(self, error: DQError, result: Result) -> None:
         _redact(result)

@@ -13,7 +13,6 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import dqengine
-from dqengine import job
 from dqengine.cluster import workers
 from dqengine.errors import FileError, RulesetError
 from support import NOW, cells, file_with, write_qvd
@@ -120,7 +119,7 @@ def assert_the_same(rules, folder, **options):
 @pytest.mark.parametrize("kind", ["qvd", "csv", "parquet"])
 def test_the_same_as_whole(kind, seed, tmp_path, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(job, "_TASK_ROOM", 3000)  # so that the keys come in several ranges
+        monkeypatch.setattr(workers, "MOST_ROOM", 4000)  # so that the keys come in several ranges
     (folder := tmp_path / "it's [odd]").mkdir()
     assert_the_same(ruleset(folder, kind, seed, 4, parents=1 + seed % 2), folder, per_file=True, temp=folder)
 

@@ -22,7 +22,7 @@ from dqengine.table.values import CODE
 T = TypeVar("T")
 
 _WORTH_A_TASK = 32 << 20
-_WORKING_COPIES = 6  # how many times its own size a range of keys needs
+_WORKING_COPIES = 8  # how many times its own size a range of keys needs
 
 
 @dataclass
@@ -31,12 +31,11 @@ class Exchange:
 
     workers: Workers
     folder: Path
-    room: int  # the memory of one task
 
     def on_keys(self, function: Callable[..., T], *sides: Sequence[Sent]) -> list[T]:
         """Give the function all the keys, a range of their hashes at a time."""
         size = sum(sent.size for side in sides for sent in side)
-        count = max(-(-_WORKING_COPIES * size // self.room), min(self.workers.count, size // _WORTH_A_TASK), 1)
+        count = max(-(-_WORKING_COPIES * size // self.workers.room), min(self.workers.count, size // _WORTH_A_TASK), 1)
         step = max(1, -(-shuffle.BUCKETS // count))
         gathered = [Side([sent.path for sent in side], side[0].columns) for side in sides]
         ranges = (range(start, start + step) for start in range(0, shuffle.BUCKETS, step))

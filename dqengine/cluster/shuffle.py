@@ -39,7 +39,8 @@ def _store(folder: Path, select: str, table: pa.Table) -> Path:
         raise FileError(f"{folder}: a worker does not see this; name a folder that all the machines share with --temp")
     path = folder / f"{secrets.token_hex(8)}.parquet"
     with database.connected(True, t=table) as connection:
-        connection.sql(select).to_parquet(str(path), row_group_size=1 << 15)
+        options = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0, ROW_GROUP_SIZE 32768"
+        connection.execute(f"COPY ({select}) TO ? ({options})", [str(path)])
     return path
 
 

@@ -7,19 +7,24 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 import dqengine
-from dqengine import memory, parallel
+from dqengine import heap, memory, parallel
 from dqengine.errors import DQError, FileError, RulesetError
-from dqengine.memory.budget import LEAST_LIMIT
+from dqengine.memory.budget import LEAST_LIMIT, LIBRARIES
 
 T = TypeVar("T")
 
 CONNECT_SECONDS, IDLE_SECONDS = 10, 120  # how long to wait for the scheduler, and for a cluster with no workers
-_WORKERS_SHARE = 0.7  # Dask pauses a worker at 0.8 of its memory
+MOST_ROOM = 2 << 30  # more would only make a retry dearer
+_WORKERS_SHARE = 0.65  # Dask pauses a worker at 0.8 of its memory
 
 
 class Workers(Protocol):
     @property
     def count(self) -> int: ...
+
+    @property
+    def room(self) -> int:
+        """The memory that one task can count on."""
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
         """The results, in order. A task may run more than once."""
@@ -28,18 +33,28 @@ class Workers(Protocol):
 class ThisProcess:
     count = 1
 
+    @property
+    def room(self) -> int:
+        return min(budget.room if (budget := memory.current()) else MOST_ROOM, MOST_ROOM)
+
     def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
         return (task() for task in tasks)
 
 
 class Dask:
     def __init__(self, client: Any, memory_limit: int | None, threads: int | None) -> None:
-        self.client = client
+        self.client, self._memory_limit = client, memory_limit
         self._on_worker = functools.partial(_on_worker, dqengine.__version__, memory_limit, threads or 1)
 
     @property
     def count(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
+
+    @property
+    def room(self) -> int:
+        workers = self.client.scheduler_info(n_workers=-1).get("workers", {}).values()
+        limits = ((_limit(self._memory_limit, worker["memory_limit"]), worker["nthreads"]) for worker in workers)
+        return min([MOST_ROOM, *((limit - LIBRARIES) // threads for limit, threads in limits if limit)])
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
         from distributed import CancelledError, KilledWorker
@@ -71,19 +86,24 @@ class Dask:
                 raise FileError(f"the cluster has had no workers for {IDLE_SECONDS} seconds; start some")
 
 
+def _limit(given: int | None, workers_own: int | None) -> int | None:
+    return given or (workers_own and max(LEAST_LIMIT, int(workers_own * _WORKERS_SHARE))) or None
+
+
 def _on_worker(version: str, memory_limit: int | None, threads: int, task: Callable[[], T]) -> T | DQError:
     """An error of ours comes back as a value, so that the worker's log does not get the data that it quotes."""
     from distributed import get_worker
 
     if version != dqengine.__version__:
         return FileError(f"a worker has dqengine {dqengine.__version__}, not {version}; install the same on all")
-    if memory_limit is None and (own := get_worker().memory_manager.memory_limit):
-        memory_limit = max(LEAST_LIMIT, int(own * _WORKERS_SHARE))
+    memory_limit = _limit(memory_limit, get_worker().memory_manager.memory_limit)
     try:
-        with parallel.at_most(threads), memory.limited(memory_limit), memory.explained():
+        with parallel.at_most(threads), memory.limited(memory_limit, whole_process=True), memory.explained():
             return task()
     except DQError as error:
         return error
+    finally:
+        heap.trim()
 
 
 @contextlib.contextmanager

@@ -36,6 +36,7 @@ class Budget:
     def __init__(self, limit: int | None, temp: Path | None) -> None:
         self.given, self.temp = limit, temp
         self.peak_before, self._evicted_to = trace.peak_bytes(), 0
+        self.foreign = 0  # what the process holds besides, which does not count against the limit
         self.failure: FileError | None = None
         self.cleanup = contextlib.ExitStack()
         self.database: Any = None
@@ -43,7 +44,11 @@ class Budget:
 
     @once
     def limit(self) -> int:
-        return self.given or max(LEAST_LIMIT, available() * 9 // 10 + LIBRARIES + allocator.held())
+        if self.given:
+            return self.given
+        ours = LIBRARIES + allocator.held()
+        self.foreign = max(0, self.resident() - ours)
+        return max(LEAST_LIMIT, available() * 9 // 10 + ours)
 
     @property
     def room(self) -> int:
@@ -88,16 +93,19 @@ class Budget:
 
         return psutil.Process()
 
+    def resident(self) -> int:
+        return self._process.memory_info().rss
+
     def _make_way(self, size: int) -> int:
         """Pages of the temporary files count as ours while they are mapped, so they are let go near the limit.
 
         Returns how much was spare.
         """
-        resident = self._process.memory_info().rss
-        spare = self.foreign + self.limit - max(56 * MB, self.room // 6) - resident
+        resident = self.resident()
+        spare = self.limit + self.foreign - max(56 * MB, self.room // 6) - resident
         if spare < size and resident + size > self._evicted_to + 16 * MB:  # less would only be fetched again
             arenas.evict()
-            self._evicted_to = self._process.memory_info().rss
+            self._evicted_to = self.resident()
         self._evicted_to = min(self._evicted_to, resident)
         return spare
 
@@ -107,21 +115,17 @@ class Budget:
         while arenas.close_unused():  # a result keeps its flags
             time.sleep(1)
 
-    @once
-    def foreign(self) -> int:
-        """What a calling program held before the run. It does not count against the limit."""
-        return max(0, self._process.memory_info().rss - allocator.held() - LIBRARIES)
-
 
 @contextlib.contextmanager
-def limited(limit: int | None, temp: Path | None = None) -> Iterator[Budget]:
+def limited(limit: int | None, temp: Path | None = None, whole_process: bool = False) -> Iterator[Budget]:
+    """Unless it is for the `whole_process`, the limit leaves out what the process held before."""
     if limit is not None and limit < LEAST_LIMIT:
         raise RulesetError(f"the memory limit must be at least {LEAST_LIMIT // MB}MB")
     if temp is not None and not temp.is_dir():
         raise RulesetError(f"{temp}: is not a folder, so it cannot take temporary data; make it, or name another")
     budget = Budget(limit, temp)
-    if limit:
-        _ = budget.foreign
+    if limit and not whole_process:
+        budget.foreign = max(0, budget.resident() - allocator.held() - LIBRARIES)
     token = _current.set(budget)
     _running.append(budget)
     allocator.ask_past(0 if any(other.given for other in _running) else _SURELY_FREE)

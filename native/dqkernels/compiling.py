@@ -1,6 +1,6 @@
 """Compiles the kernels with numba, which nothing else imports.
 
-usage: python -m dqkernels.compiling SHARE SHARES OBJECT_FILE
+usage: python -m dqkernels.compiling OBJECT_FILE    processes that write to one folder share the work
 """
 
 import functools
@@ -39,15 +39,18 @@ def dispatcher(kernel: Kernel) -> Any:
     return numba.njit([tuple(map(_numba_type, kernel.parameters))], nogil=True, **lowering.OPTIONS)(kernel.function)
 
 
-def machine_code(share: int, shares: int) -> bytes:
-    """An object file with a function for each kernel of this share."""
+def machine_code(claims: Path) -> bytes:
+    """An object file with a function for each kernel that no other process has claimed in this folder."""
     _register()
     machine, linked = loading.machine(), llvm.parse_assembly("")
     linked.triple, linked.data_layout = machine.triple, str(machine.target_data)
     entries = [(kernel.function, functools.partial(_entry, kernel)) for kernel in KERNELS]
     entries += [(function, functools.partial(_c_entry, function)) for function in C_FUNCTIONS]
-    entries.sort(key=lambda pair: (len(pair[0].__code__.co_code), symbol(pair[0])))
-    for function, compile_entry in entries[share::shares]:
+    for function, compile_entry in entries:
+        try:
+            (claims / symbol(function)).mkdir()
+        except FileExistsError:
+            continue
         entry = compile_entry()
         module = llvm.parse_assembly(entry.inspect_llvm())
         module.triple, module.data_layout = linked.triple, linked.data_layout
@@ -80,4 +83,4 @@ def _c_entry(function: Any) -> Any:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[3]).write_bytes(machine_code(int(sys.argv[1]), int(sys.argv[2])))
+    Path(sys.argv[1]).write_bytes(machine_code(Path(sys.argv[1]).parent))

@@ -92,10 +92,7 @@ def _compile() -> list[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{share}.o") for share in range(shares)]
         command = [sys.executable, "-P", "-m", "dqkernels.compiling"]
-        jobs = [
-            subprocess.Popen([*command, str(share), str(shares), path], env=environment, stdin=subprocess.DEVNULL)
-            for share, path in enumerate(paths)
-        ]
+        jobs = [subprocess.Popen([*command, path], env=environment, stdin=subprocess.DEVNULL) for path in paths]
         if any([job.wait() for job in jobs]):  # noqa: C419 (wait for them all)
             raise RuntimeError("the kernels did not compile; the cause is printed above")
         return [path.read_bytes() for path in paths]
