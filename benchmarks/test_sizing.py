@@ -9,7 +9,8 @@ from distributed import LocalCluster
 
 import publishing
 import shapes
-from measuring import fastest, process
+from dqengine import plan
+from measuring import Run, fastest, process
 from test_processes import MILLION, NAMES, SHAPES, dqengine
 
 pytestmark = pytest.mark.capacity
@@ -37,7 +38,7 @@ JOBS = [
     ("composite_keys", 5, "qvd", "verdict", 1),
     ("timestamps", 20, "qvd", "verdict", 1),
 ]
-LIMIT, CALIBRATION = 2 << 30, shapes.ROOT / "build/bench/calibration.json"
+ROUNDS, LIMIT, CALIBRATION = 5, 2 << 30, shapes.ROOT / "build/bench/calibration.json"
 
 
 def ruleset(shape, rows, kind):
@@ -63,22 +64,27 @@ def check(path, job, *more, held_to=None):
 def test_predictions(show):
     paths = [ruleset(shape, rows * MILLION, kind) for shape, rows, kind, _, _ in JOBS]
     smaller = [ruleset(shape, rows * MILLION // scale, kind) for shape, rows, kind, _, scale in JOBS]
-    dqengine("bench", "--calibration", CALIBRATION)
-    rounds = [[cached(path) and check(path, job[3]) for path, job in zip(paths, JOBS, strict=True)] for _ in range(3)]
+    rounds = []
+    for _ in range(ROUNDS):  # both sides are medians over the same minutes, since the machine's speed drifts
+        dqengine("bench", "--calibration", CALIBRATION)
+        rounds.append([])
+        for (_, _, _, job, scale), path, asked in zip(JOBS, paths, smaller, strict=True):
+            said = plan(asked, scale=scale, verdict_only=job == "verdict", calibration=CALIBRATION)
+            cached(path)
+            run = check(path, job)
+            rounds[-1].append((said.seconds, said.peak_bytes, run.seconds, run.peak))
     lines, within = [], 0
-    for (shape, rows, kind, job, scale), path, runs in zip(JOBS, smaller, zip(*rounds, strict=True), strict=True):
-        options = ["--scale", scale, "--calibration", CALIBRATION, "--json", *["--verdict-only"] * (job == "verdict")]
-        said = json.loads(dqengine("plan", path, *options).output)
-        seconds, peak = (statistics.median(getattr(run, name) for run in runs) for name in ("seconds", "peak"))
-        errors = {0.25: said["seconds"] / seconds - 1, 0.2: said["peak_bytes"] / peak - 1}
+    for (shape, rows, kind, job, scale), figures in zip(JOBS, zip(*rounds, strict=True), strict=True):
+        said_seconds, said_peak, seconds, peak = map(statistics.median, zip(*figures, strict=True))
+        errors = {0.25: said_seconds / seconds - 1, 0.2: said_peak / peak - 1}
         time_error, memory_error = (f"{e:+.0%}" if abs(e) <= most else f"**{e:+.0%}**" for most, e in errors.items())
         within += "*" not in time_error + memory_error
         name = f"{SHAPES.get(shape, 'Sales')}, {rows} million rows, {NAMES[kind]} to {NAMES[job]}"
         lines.append(
             [
                 name + f", from `--scale {scale}`" * (scale > 1),
-                *(f"{said['seconds']:.1f} s", f"{seconds:.1f} s", time_error),
-                *(f"{said['peak_bytes'] / 1e6:,.0f} MB", f"{peak / 1e6:,.0f} MB", memory_error),
+                *(f"{said_seconds:.1f} s", f"{seconds:.1f} s", time_error),
+                *(f"{said_peak / 1e6:,.0f} MB", f"{peak / 1e6:,.0f} MB", memory_error),
             ]
         )
     table = publishing.markdown(["Job", "Predicted", "Took", "Error", "Predicted", "Held", "Error"], lines)
@@ -99,7 +105,7 @@ def test_a_hundred_million_rows_in_2_gb(show, large):
             truth = json.loads(path.with_name("truth.json").read_text()) | {"DQ_ExpressionHazard": 0}
             assert counts | {"DQ_HasAnyIssue": table["rows_with_issues"]} == truth
             assert run.peak <= LIMIT
-        small, big = min(runs[::2], key=lambda run: run.seconds), runs[1]
+        small, big = Run(statistics.mean(run.seconds for run in runs[::2]), runs[0].peak), runs[1]
         ratio = big.seconds / small.seconds
         spent = (f"{run.seconds:.1f} s, {run.peak / 1e6:,.0f} MB" for run in (small, big))
         lines.append([f"{NAMES[kind]} to flagged QVD", *spent, f"{ratio:.1f}×", "met" if ratio <= 15 else "**missed**"])

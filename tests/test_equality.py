@@ -95,3 +95,9 @@ def test_a_column_of_row_numbers_that_ends_in_something_else(small_blocks, late,
     table = validate(path, {"R": {"unique": "id"}}, out=tmp_path / "out")
     assert [cell[1] if cell else "" for cell in cells(tmp_path / "out/t.qvd")["id"]] == ids
     assert table.rules["R"].failed == sum(bool(value) and ids.count(value) > 1 for value in ids)
+
+
+def test_row_numbers_that_are_declared_text_stay_text(small_blocks, tmp_path):
+    path = file_with(tmp_path, "t.csv", "id,n\n" + "".join(f"{n},1\n" for n in range(90)))
+    table = validate(path, {"R": {"type": "id", "is": "text"}}, out=tmp_path / "out", columns={"id": "text"})
+    assert (table.rules["R"].failed, cells(tmp_path / "out/t.qvd")["id"][-1]) == (0, (None, "89"))

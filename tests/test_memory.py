@@ -135,6 +135,14 @@ def test_a_full_temporary_disk(sales, tight, tmp_path, monkeypatch):
     with pytest.raises(FileError, match="No space left on device; name another folder with --temp"):
         dqengine.validate(ruleset, out=tmp_path, memory_limit="1GB")
     assert json.loads((tmp_path / "result.json").read_text())["status"] == "ERROR"
+    assert dqengine.validate(ruleset).status == "FAIL"  # with no limit asked for, it makes do with the heap
+
+
+def test_ctrl_c_inside_the_allocator(tight, monkeypatch):
+    tight()
+    monkeypatch.setattr(arenas, "place", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+    with pytest.raises(KeyboardInterrupt), memory.limited(256 * MB), memory.explained():
+        np.ones(MB)
 
 
 def test_the_allocator(tight):

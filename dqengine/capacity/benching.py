@@ -32,17 +32,19 @@ def measure(folder: Path, seconds: float) -> Calibration:
     deadline, threads = time.perf_counter() + seconds, parallel.threads()
     probes.write_data(folder, min(_MOST_ROWS, max(2000, int(seconds * _ROWS_A_SECOND))))
     jobs = [Job(make_plan(probe.ruleset(folder), None, None, None)) for probe in PROBES]
-    trials = [(probe, 1) for probe in PROBES] + [(probe, threads) for probe in MIXED]
-    times: list[list[float]] = [[] for _ in trials]
+    times: list[list[float]] = [[] for _ in PROBES]
+    gains: list[tuple[int, float]] = []  # a probe, and its time on all the threads over its time on one just before
     starts: list[tuple[float, int]] = []
     touches: list[float] = []
     # In rounds, so that a slow moment of the machine's falls on no probe alone.
     while not starts or time.perf_counter() < deadline:
         touches.append(_touch(int(min(seconds * _BYTES_A_SECOND, 1e9, memory.available() / 4))))
-        for n, trial in progress.track(enumerate(trials), "Measuring", len(trials)):
+        for n, probe in progress.track(enumerate(PROBES), "Measuring", len(PROBES)):
             if n % 12 == 0:
                 starts.append(_start_up(folder))
-            times[n].append(_time(*trial, folder))
+            times[n].append(_time(probe, 1, folder))
+            if probe in MIXED:
+                gains += [(n, _time(probe, threads, folder) / times[n][-1]) for _ in range(2)]
             if times[-1] and time.perf_counter() > deadline:
                 break
     usual = list(map(statistics.median, times))
@@ -55,16 +57,14 @@ def measure(folder: Path, seconds: float) -> Calibration:
         scatter=round(min(float(np.quantile(ratios, 0.9)), 10), 3) if ratios else 0.5,
         start_seconds=round(max(0.001, statistics.median(start for start, _ in starts) - usual[0]), 3),
         base_bytes=statistics.median(peak for _, peak in starts),
-        costs=_fit([_units(job, probe) for job, probe in zip(jobs, PROBES, strict=True)], usual[: len(PROBES)])
+        costs=_fit([_units(job, probe) for job, probe in zip(jobs, PROBES, strict=True)], usual)
         | {NEW_BYTE: round(statistics.median(touches), 4)},
     )
 
     def miss(efficiency: float) -> float:
-        tried, total = calibration.model_copy(update={"efficiency": efficiency, "start_seconds": 0}), 0.0
-        for probe, together in zip(MIXED, usual[len(PROBES) :], strict=True):
-            one, many = (jobs[PROBES.index(probe)].estimate(tried, 1, n, probe.writes).seconds for n in (1, threads))
-            total += np.log(many / one / (together / usual[PROBES.index(probe)])) ** 2
-        return total
+        tried = calibration.model_copy(update={"efficiency": efficiency, "start_seconds": 0})
+        one, many = ([jobs[n].estimate(tried, 1, t, PROBES[n].writes).seconds for n, _ in gains] for t in (1, threads))
+        return float(np.abs(np.log(np.divide(many, one) / [gain for _, gain in gains])).sum())
 
     calibration.efficiency = min((n / 20 for n in range(21)), key=miss)
     return calibration

@@ -59,7 +59,7 @@ class Calibration(Model):
             with files.explained(path, "read it"), path.open("rb") as file:
                 stored = json.loads(file.read(1 << 20))
             if stored["version"] > VERSION:
-                raise FileError(f"{path}: is from a later dqengine; upgrade, or run dqengine bench again")
+                raise FileError(f"{path}: is from a later dqengine; upgrade, or remove it and run dqengine bench")
             return cls.model_validate(stored)
         except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
-            raise FileError(f"{path}: is not a calibration, or is damaged; run dqengine bench again") from None
+            raise FileError(f"{path}: is not a calibration, or is damaged; have dqengine bench write another") from None

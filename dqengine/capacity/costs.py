@@ -54,3 +54,4 @@ TYPICAL = {
 
 # Memory that a job touches for the first time, past what its probes did, is timed apart. Virtual machines make it dear.
 NEW_BYTE, WARM_BYTES = "new byte", 250e6
+COLD_SHARE = 0.4  # the rest is pages that were freed a moment before, or is in the other costs already

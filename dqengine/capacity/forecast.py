@@ -14,7 +14,7 @@ from dqengine.capacity.job import Estimate, Job
 from dqengine.engine.result import Model
 from dqengine.errors import counted
 from dqengine.formats.qvd.header import MAX_ROWS
-from dqengine.memory.budget import LEAST_LIMIT
+from dqengine.memory.budget import LEAST_LIMIT, LIBRARIES, Shares
 from dqengine.report import terminal
 from dqengine.report.history import History
 
@@ -214,10 +214,11 @@ class Forecaster:
             or forecast.peak_bytes_range[1] > (asked.memory or math.inf)
         ):
             yield "it is tight: the top of the range does not fit"
-        if (most := asked.memory or memory.available()) < forecast.peak_bytes and most >= LEAST_LIMIT:
+        most = asked.memory or memory.available()
+        if most >= LEAST_LIMIT and forecast.peak_bytes > LIBRARIES + Shares.of(most - LIBRARIES).searched:
             yield (
                 f"with {size(most)}{'' if asked.memory else ', which is what is free here,'} the run would keep "
-                f"up to {size(2 * forecast.peak_bytes)} in temporary files, and take longer than is said above"
+                f"up to {size(2 * forecast.peak_bytes)} in temporary files, and may take longer than is said above"
             )
         for name, table in forecast.tables.items():
             if table.rows > MAX_ROWS:

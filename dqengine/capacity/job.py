@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from dqengine.capacity import sketch
 from dqengine.capacity.calibration import Calibration
-from dqengine.capacity.costs import NEW_BYTE, WARM_BYTES
-from dqengine.capacity.model import STAGES, Demand, Stage
+from dqengine.capacity.costs import COLD_SHARE, NEW_BYTE, WARM_BYTES
+from dqengine.capacity.ledger import STAGES, Stage
+from dqengine.capacity.model import Demand
 from dqengine.engine.plan import Plan
 
 REPORT_BYTES = 60_000  # the scores, the script and the report
@@ -44,10 +45,9 @@ class Job:
         demands, costs, cores = self.demands(scale, writes), calibration.all_costs, calibration.cores(threads)
         seconds = {name: {s: demand.seconds(s, costs, cores) for s in STAGES} for name, demand in demands.items()}
         new = {(name, stage): demand.new_bytes(stage) for name, demand in demands.items() for stage in STAGES}
+        cold = COLD_SHARE * max(0, 1 - WARM_BYTES / (sum(new.values()) + 1))
         for (name, stage), size in new.items():
-            seconds[name][stage] += (
-                size * max(0, 1 - WARM_BYTES / (sum(new.values()) + 1)) * costs[NEW_BYTE] / cores / 1e9
-            )
+            seconds[name][stage] += size * cold * costs[NEW_BYTE] / cores / 1e9
         peaks = {}
         for name, demand in demands.items():  # a table is let go once it is written, unless another needs it
             beside = sum(sum(demands[other].kept.values()) for other in demand.plan.spec.others() if other != name)

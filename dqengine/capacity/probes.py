@@ -37,7 +37,7 @@ SMALLEST = Probe("tiny.qvd", [{"require": "n > 0"}])
 MIXED = [  # these also run on all the threads
     Probe("facts.qvd", [*_RANGES, *_AMOUNTS, {"format": "mail", "is": "email"}], True),
     Probe("facts.csv", [*_RANGES, *_AMOUNTS, {"required": "mail"}]),
-    Probe("keys.qvd", _KEYS, True),
+    Probe("facts.qvd", _RANGES * 3),
 ]
 PROBES = [
     SMALLEST,
@@ -47,6 +47,7 @@ PROBES = [
     Probe("facts.qvd", [{"range": "few4", "min": n // 4} for n in range(40)], True),
     Probe("part*.qvd", [{"range": "n", "min": 1}], True),
     *MIXED,
+    Probe("keys.qvd", _KEYS, True),
     Probe("facts.qvd", _RANGES),
     Probe("facts.qvd", _RANGES[:1] * 30),
     Probe("facts.qvd", _RANGES[:1], True),

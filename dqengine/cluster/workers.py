@@ -41,40 +41,51 @@ class ThisProcess:
         return (task() for task in tasks)
 
 
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    from distributed import CancelledError, KilledWorker
+    from distributed.client import ClosedClientError
+
+    try:
+        yield
+    except KilledWorker:
+        raise FileError("one task killed several workers; see their logs, and lower --memory-limit") from None
+    except (CancelledError, ClosedClientError, OSError, ImportError) as error:
+        raise FileError(f"the cluster failed: {type(error).__name__}: {' '.join(str(error).split())}") from None
+
+
 class Dask:
     def __init__(self, client: Any, memory_limit: int | None, threads: int | None) -> None:
         self.client, self._memory_limit = client, memory_limit
         self._on_worker = functools.partial(_on_worker, dqengine.__version__, memory_limit, threads or 1)
 
     @property
+    @_explained()
     def count(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
 
     @property
+    @_explained()
     def room(self) -> int:
         workers = self.client.scheduler_info(n_workers=-1).get("workers", {}).values()
         limits = ((_limit(self._memory_limit, worker["memory_limit"]), worker["nthreads"]) for worker in workers)
         return min([MOST_ROOM, *((limit - LIBRARIES) // threads for limit, threads in limits if limit)])
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
-        from distributed import CancelledError, KilledWorker
-
         futures: list[Any] = []
         try:
-            futures += (self.client.submit(functools.partial(self._on_worker, task), pure=False) for task in tasks)
+            with _explained():
+                futures += (self.client.submit(functools.partial(self._on_worker, task), pure=False) for task in tasks)
             for future in futures:
                 if isinstance(outcome := self._outcome(future), DQError):
                     raise outcome
                 future.release()
                 yield outcome
-        except KilledWorker:
-            raise FileError("one task killed several workers; see their logs, and lower --memory-limit") from None
-        except (CancelledError, OSError, ImportError) as error:
-            raise FileError(f"the cluster failed: {type(error).__name__}: {error}") from None
         finally:
             with contextlib.suppress(Exception):  # the scheduler may be gone
                 self.client.cancel(futures)
 
+    @_explained()
     def _outcome(self, future: Any) -> Any:
         seen = time.monotonic()
         while True:

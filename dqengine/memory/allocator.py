@@ -33,6 +33,7 @@ Placer = Callable[[int], int]  # given an array's size, the address of a zeroed 
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # in numpy's C API
 _CAPSULE = b"mem_handler"
 _placer: ContextVar[Placer] = ContextVar("placer")
+_refusals: ContextVar[list[BaseException]] = ContextVar("refusals")
 _state = (ctypes.c_int64 * 9)()
 _arenas = (ctypes.c_int64 * (ARENA // 8) * 4096)()
 _state[ARENAS // 8] = _state[ARENAS_END // 8] = ctypes.addressof(_arenas)
@@ -77,8 +78,14 @@ class Entry:
 def _ask(size: int, answer: Any) -> None:
     try:
         answer[0] = _placer.get(lambda _: 0)(size)
-    except MemoryError:
+    except BaseException as error:  # Ctrl-C too, which could not pass through numpy
         answer[0] = REFUSED
+        _refusals.get([]).append(error)
+
+
+def refusal() -> BaseException | None:
+    """The true cause of the MemoryError that numpy has raised, if it was the placer's."""
+    return refusals.pop() if (refusals := _refusals.get([])) else None
 
 
 @functools.cache
@@ -107,6 +114,7 @@ def placed_by(placer: Placer) -> Iterator[None]:
     with _creation:
         set_handler, ours = _install()
     token, before = _placer.set(placer), set_handler(ours)
+    _refusals.set([])
     try:
         yield
     finally:

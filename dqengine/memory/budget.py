@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dqengine import heap, parallel, trace
 from dqengine.errors import FileError, RulesetError
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 MB = 1 << 20
 LEAST_LIMIT = 256 * MB
 LIBRARIES = 160 * MB  # the interpreter and the libraries, before any data
-# Shares of the rest, up to which the heap takes long arrays; those that are searched at random; and a block's.
-LONG_SHARE, _LOOKUP_SHARE, _BLOCK_SHARE = 0.3, 0.5, 0.6
 _LONG = 3 * MB
 _SURELY_FREE = 64 * MB  # a small job need not find out what is available
 _THREAD = 128 * MB
@@ -32,12 +30,24 @@ _looking_up = ContextVar("looking_up", default=False)
 _running: list["Budget"] = []
 
 
+class Shares(NamedTuple):
+    """How full the heap may be for an array to go there. The rest of the room is for the pages of temporary files."""
+
+    long: int
+    searched: int  # for one that is searched at random
+    short: int  # for a block's
+
+    @classmethod
+    def of(cls, room: int) -> "Shares":
+        long = max(0.3 * room, 0.65 * room - 700 * MB)
+        return cls(int(long), int(max(0.5 * room, long + 0.1 * room)), int(max(0.6 * room, long + 0.15 * room)))
+
+
 class Budget:
     def __init__(self, limit: int | None, temp: Path | None) -> None:
         self.given, self.temp = limit, temp
         self.peak_before, self._evicted_to = trace.peak_bytes(), 0
         self.foreign = 0  # what the process holds besides, which does not count against the limit
-        self.failure: FileError | None = None
         self.cleanup = contextlib.ExitStack()
         self.database: Any = None
         self.one_query = threading.Lock()  # DuckDB's share is for one at a time
@@ -60,22 +70,30 @@ class Budget:
 
     @property
     def for_queries(self) -> int:
-        return max(48 * MB, int(0.55 * self.room) - allocator.held())
+        return max(48 * MB, Shares.of(self.room).searched + self.room // 20 - allocator.held())
 
     @once
-    def folder(self) -> Path:
-        return self.cleanup.enter_context(scratch.folder(self.temp))
+    def folder(self) -> Path | None:
+        """None where there is nowhere to write, and nobody asked for a limit."""
+        try:
+            return self.cleanup.enter_context(scratch.folder(self.temp))
+        except FileError:
+            if self.given:
+                raise
+            return None
 
     def place(self, size: int) -> int:
-        allocator.ask_past(int(LONG_SHARE * min(budget.room for budget in (self, *_running))))
-        share = _BLOCK_SHARE if size < _LONG else _LOOKUP_SHARE if _looking_up.get() else LONG_SHARE
-        if allocator.held() + size <= share * self.room:
+        shares = Shares.of(self.room)
+        allocator.ask_past(Shares.of(min(budget.room for budget in (self, *_running))).long)
+        share = shares.short if size < _LONG else shares.searched if _looking_up.get() else shares.long
+        if allocator.held() + size <= share:
             return 0
         try:
             placed = arenas.place(size, self.temp)
-        except OSError as error:  # numpy will raise a MemoryError of its own, which `explained` puts right
-            self.failure = scratch.unusable(self.temp, error.strerror)
-            raise MemoryError from None
+        except OSError as error:
+            if self.given:
+                raise scratch.unusable(self.temp, error.strerror) from None
+            return 0  # nobody asked for a limit, and the heap may yet hold it
         _ = self._watcher
         if self._make_way(size) < size >= _LONG:
             heap.trim()
@@ -102,7 +120,7 @@ class Budget:
         Returns how much was spare.
         """
         resident = self.resident()
-        spare = self.limit + self.foreign - max(56 * MB, self.room // 6) - resident
+        spare = self.limit + self.foreign - max(56 * MB, min(self.room // 6, 512 * MB)) - resident
         if spare < size and resident + size > self._evicted_to + 16 * MB:  # less would only be fetched again
             arenas.evict()
             self._evicted_to = self.resident()
@@ -146,7 +164,11 @@ def current() -> Budget | None:
 def fits(size: int) -> bool:
     """Whether this many bytes can be searched at random."""
     budget = _current.get()
-    return budget is None or size <= _SURELY_FREE // 2 or size <= 0.5 * budget.room
+    return (
+        budget is None
+        or size <= _SURELY_FREE // 2
+        or size + min(allocator.held(), Shares.of(budget.room).long) <= 0.8 * budget.room
+    )
 
 
 @contextlib.contextmanager
@@ -170,7 +192,5 @@ def explained() -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        budget = _current.get()
-        if budget and budget.failure:
-            raise budget.failure from None
-        raise FileError("the system has no more memory; give a --memory-limit that it can spare") from None
+        problem = "the system has no more memory; give a --memory-limit that it can spare"
+        raise allocator.refusal() or FileError(problem) from None

@@ -31,7 +31,10 @@ def connected(in_order: bool = False, /, **tables: pa.Table) -> Iterator["duckdb
         stack.enter_context(budget.one_query)
         try:
             if budget.database is None:  # starting one takes longer than a small query
-                config: dict[str, Any] = {"temp_directory": str(budget.folder / "duckdb"), "threads": 1}
+                config: dict[str, Any] = {
+                    "temp_directory": str(budget.folder / "duckdb") if budget.folder else "",
+                    "threads": 1,
+                }
                 budget.database = budget.cleanup.enter_context(duckdb.connect(config=config))
             connection, share = stack.enter_context(budget.database.cursor()), budget.for_queries
             threads = max(1, min(parallel.threads(), share // _THREAD))
@@ -65,10 +68,13 @@ def query(sql: str, **tables: pa.Table) -> Iterator[list[Array]]:
     twice. For that the SQL must filter its column `k` by `{share}`.
     """
     for shares in _SHARES:
-        with contextlib.suppress(*[OutOfRoom] * (shares != _SHARES[-1])):
+        try:
             for share in range(shares):
                 with connected(**tables) as connection:
                     chosen = f"hash(k) % {shares} = {share}" if shares > 1 else "true"
                     for batch in connection.sql(sql.format(share=chosen)).to_arrow_reader(1 << 16):
                         yield [column.to_numpy() for column in batch.columns]
             return
+        except OutOfRoom:
+            if shares == _SHARES[-1]:
+                raise

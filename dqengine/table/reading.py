@@ -66,6 +66,7 @@ def interpret(column: Column, reading: Reading) -> list[str]:
             else:
                 column.values = reader.read_declared(source)
     elif reading.type == "text" or (column.origin is Origin.STRINGS and not reading.type):
+        column.values = Held(texts=source.texts)
         column.parsed = reader.read(source.texts) if measured else None
     elif reading.type or not isinstance(source, Shown):  # which the CSV reader gives for plain whole numbers
         column.values = reader.read(source.texts)

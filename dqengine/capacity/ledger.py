@@ -1,0 +1,44 @@
+"""Adds up one table's work and memory, by stage."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+from dqengine.capacity.sketch import Sketch
+
+Stage = Literal["read", "values", "rows", "write"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+ROWS = "rows"  # the chain of the passes over the rows
+
+
+class Ledger:
+    """What one table needs. The work of one chain is done in order, and only its sliced steps use several threads."""
+
+    def __init__(self, sketch: Sketch) -> None:
+        self.sketch, self.rows = sketch, sketch.rows
+        self.work: dict[Stage, dict[tuple[str, bool], Counter[str]]] = {stage: defaultdict(Counter) for stage in STAGES}
+        self.kept: dict[Stage, float] = dict.fromkeys(STAGES, 0)  # bytes held from then on
+        self.passing: dict[Stage, list[float]] = {stage: [] for stage in STAGES}  # bytes held by one step
+        self.block_bytes = self.output_bytes = 0.0
+
+    def seconds(self, stage: Stage, costs: Mapping[str, float], cores: float) -> float:
+        cores = 1 if self.rows / max(self.sketch.files, 1) < 20_000 else cores
+        total, chains = 0.0, dict[str, float]()
+        for (chain, sliced), units in self.work[stage].items():
+            total += (time := sum(costs[unit] * count for unit, count in units.items()) / 1e9)
+            chains[chain] = chains.get(chain, 0) + time / (cores if sliced else 1)
+        return max([total / cores, *chains.values()])
+
+    def new_bytes(self, stage: Stage) -> float:
+        """The memory that it touches for the first time, in the process and in the file cache."""
+        return self.kept[stage] + max(self.passing[stage], default=0) + self.output_bytes * (stage == "write")
+
+    def peak(self, stage: Stage, threads: int) -> float:
+        """The largest step, and half of those that other threads may be in."""
+        largest, *others = [*sorted(self.passing[stage], reverse=True), 0][:threads]
+        blocks = threads * self.block_bytes if stage in ("rows", "write") else 0
+        return sum(self.kept[s] for s in STAGES[: STAGES.index(stage) + 1]) + largest + sum(others) / 2 + blocks
+
+    def add(self, stage: Stage, chain: str, count: float, units: Mapping[str, float], sliced: bool = False) -> None:
+        self.work[stage][chain, sliced or chain == ROWS].update({unit: count * each for unit, each in units.items()})
