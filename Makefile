@@ -34,6 +34,6 @@ bench: .venv/installed-bench
 matrix: .venv/installed-bench
 	$(BIN)/python -m pytest -q benchmarks -m "not capacity" --publish $(ARGS)
 
-# Rewrites the figures in docs/sizing.md. It needs Linux and 40 GB of disk.
+# Rewrites the figures in docs/sizing.md. It needs Linux, 40 GB of disk and about 30 minutes.
 sizing: .venv/installed-bench
 	$(BIN)/python -m pytest -q benchmarks -m capacity --publish $(ARGS)

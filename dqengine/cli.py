@@ -276,6 +276,7 @@ def run() -> NoReturn:
     notices = logging.getLogger("dqkernels")
     notices.setLevel(logging.INFO)
     notices.addHandler(logging.StreamHandler())
+    logging.getLogger("distributed.client").disabled = True  # it prints a traceback for a loss that we report
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a scheduler's stop also clears up
     progress.shown.set(sys.stderr.isatty())
     status = main()
