@@ -251,3 +251,8 @@ def test_explain(tmp_path):
         "when is not",
     ):
         assert expected in text
+
+
+def test_a_long_number_before_a_nul():
+    connection, scope = expression_fuzz.make_table(random.Random(1))
+    assert expression_fuzz.disagreement("j <= j || char(0)", connection, scope) is None

@@ -39,7 +39,9 @@ def numeric_affinity(a: Vector) -> Vector:
     """Text that is wholly a number becomes one."""
     if a.pool is None:
         return a
-    return ask_sqlite(a, a.kinds == TEXT, "iif(CAST(column1 AS NUMERIC) = column1, column1 * 1, column1)", a)
+    # Before a NUL, SQLite reads even a whole number as a double.
+    is_number = "CAST(column1 AS NUMERIC) = column1 OR CAST(column1 AS REAL) = column1"
+    return ask_sqlite(a, a.kinds == TEXT, f"iif({is_number}, column1 * 1, column1)", a)
 
 
 def text_affinity(a: Vector) -> Vector:
