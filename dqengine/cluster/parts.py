@@ -48,7 +48,7 @@ class Exchange:
 class Parts:
     def __init__(self, plan: Plan, table: TablePlan, every_column: bool, exchange: Exchange) -> None:
         self.plan, self.given, self.exchange = plan, table, exchange
-        self.table = replace(table, readings=dict(table.readings), derived_witnesses={})
+        self.table = replace(table)  # a copy, which takes on the witnesses
         self.count = len(table.source.files) if table.source.is_glob else 1
         # A worker needs neither the alerts nor any other secret.
         self._ruleset = plan.ruleset.model_copy(update={"alerts": []})

@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from dqengine.errors import FileError
+from dqengine.formats.opening import as_pattern
 from dqengine.table import arrays, database, equality, keys, parsing
 from dqengine.table.arrays import Array, Mask
-from dqengine.table.codes import Blocks, Plain
-from dqengine.table.column import Column, Tally
+from dqengine.table.codes import Plain
+from dqengine.table.column import Column
 from dqengine.table.values import Held, Values
 
 BUCKETS = 1 << 16
@@ -46,12 +47,8 @@ def _store(folder: Path, select: str, table: pa.Table) -> Path:
 
 def _fetch(paths: Sequence[Path], where: str, order: str) -> pa.Table:
     with database.connected() as connection:
-        rows = connection.read_parquet(list(map(_literally, paths)), hive_partitioning=False)
+        rows = connection.read_parquet(list(map(as_pattern, paths)), hive_partitioning=False)
         return rows.filter(where).order(order).to_arrow_table()
-
-
-def _literally(path: Path) -> str:
-    return str(path).replace("[", "[[]")
 
 
 def send(
@@ -59,7 +56,7 @@ def send(
 ) -> Sent:
     """A key of one column goes by value, with its count. Any other goes by row, as does one with `more` to carry."""
     if len(columns) == 1 and more is None:
-        counts = columns[0].counts if among is None else _counts(columns[0], among)
+        counts = columns[0].counts if among is None else columns[0].count_afresh(among)
         codes = [items := np.flatnonzero((counts > 0) > columns[0].values.missing)]
         fields = {"rows": counts[items].astype(np.int64)}
     else:
@@ -77,13 +74,6 @@ def send(
     nothing = np.zeros(0, np.int64)
     described = [Column(c.name, c.values.take(nothing), Plain(0), sensitive=c.sensitive) for c in columns]
     return Sent(_store(folder, select, table := pa.table(fields)), table.nbytes, described)
-
-
-def _counts(column: Column, among: Mask) -> Array:
-    tally = Tally(column)
-    for block in Blocks(column.rows):
-        tally.add(block, among)
-    return tally.counts
 
 
 def _route(values: Values) -> Array:

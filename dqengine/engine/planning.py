@@ -142,7 +142,7 @@ class _Planner:
         for column, said in spec.columns.items():
             with self.noting(name, "columns", column):
                 found = find_name(column, table.names)
-                reading = table.readings.get(found, default)
+                reading = table.reading(found)
                 table.readings[found] = replace(
                     reading, type=said.declared, format=said.format, sensitive=said.sensitive
                 )

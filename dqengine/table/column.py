@@ -96,6 +96,12 @@ class Column:
         assert self.known_counts is not None
         return self.known_counts
 
+    def count_afresh(self, among: Mask | None = None) -> Array:
+        """Counts that the caller may change; with `among`, of those rows alone."""
+        tally = Tally(self)
+        parallel.drain(lambda block: tally.add(block, among), Blocks(self.rows))
+        return tally.counts
+
     def rows_with(self, values: Mask) -> int:
         return int(self.counts.sum(where=values, dtype=np.int64)) if values.any() else 0
 

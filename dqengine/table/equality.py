@@ -29,10 +29,8 @@ class Repeats(NamedTuple):
 
 
 def repeats(keys: Keys) -> Repeats:
-    if len(keys) <= _FEW:
-        return _repeats(keys, as_numbers(keys))
     numbers = as_numbers(keys)
-    if (suspects := _sift(numbers)) is None:
+    if len(keys) <= _FEW or (suspects := _sift(numbers)) is None:
         return _repeats(keys, numbers)
     numbers = numbers[suspects]
     found = _repeats(numbers if isinstance(keys, np.ndarray) else arrays.take(keys, suspects), numbers)

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from dqengine import parallel
 from dqengine.table import arrays, database, display, equality
 from dqengine.table.arrays import Array, Mask, Texts
-from dqengine.table.codes import Block, Blocks, Plain
-from dqengine.table.column import Column, Tally
+from dqengine.table.codes import Block, Plain
+from dqengine.table.column import Column
 from dqengine.table.values import LONG, LONG_FROM, Held, Joined, Values
 
 MISSING = -1
@@ -53,9 +53,7 @@ def group_sizes(column: Column, among: Mask | None = None) -> Array:
     elif among is None and column.known_counts is not None:
         sizes = column.counts.copy()
     else:
-        tally = Tally(column)
-        parallel.drain(lambda block: tally.add(block, among), Blocks(column.rows))
-        sizes = tally.counts
+        sizes = column.count_afresh(among)
     if len(at):
         np.add.at(sizes, first, sizes[at])
         sizes[at] = sizes[first]
