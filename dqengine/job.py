@@ -128,7 +128,9 @@ class Job:
         trace.secrets.set(self.ruleset.document.secrets)
         clock = make_clock(self.now, self.ruleset.timezone)
         result.now, result.timezone = clock.now, clock.zone
-        plan = planning.complete(Plan(self.ruleset, clock, self.sources, self.portion), problems)
+        plan = planning.complete(
+            Plan(self.ruleset, clock, self.sources, self.portion, bool(folder and folder.split)), problems
+        )
         outputs, inputs = self._outputs(list(plan.checked)), [*plan.inputs, *self.ruleset.document.included]
         if self.resources.per_file:
             from dqengine.cluster import checking

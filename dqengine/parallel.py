@@ -7,7 +7,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -96,7 +96,7 @@ class Crew:
     def __init__(self) -> None:
         self._waiting: deque[tuple[Future[Any], contextvars.Context, Callable[[], Any]]] = deque()
         self._pending: deque[Future[Any]] = deque()
-        self._helpers: list[threading.Thread] = []
+        self._helpers = ThreadPoolExecutor(threads())
 
     def __enter__(self) -> "Crew":
         return self
@@ -126,8 +126,7 @@ class Crew:
         for _ in range(most):
             if not _cores.take():
                 return
-            self._helpers = [*filter(threading.Thread.is_alive, self._helpers), threading.Thread(target=self._help)]
-            self._helpers[-1].start()
+            self._helpers.submit(self._help)
 
     def _help(self) -> None:
         try:
@@ -151,8 +150,7 @@ class Crew:
 
     def __exit__(self, *_: object) -> None:
         self._waiting.clear()
-        for helper in self._helpers:
-            helper.join()
+        self._helpers.shutdown()
 
 
 def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 3) -> Iterator[R]:

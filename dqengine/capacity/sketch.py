@@ -10,7 +10,8 @@ from dqengine.engine.plan import TablePlan
 from dqengine.formats.csv.reader import CsvSource
 from dqengine.formats.frames import FrameSource
 from dqengine.formats.parquet import ParquetSource
-from dqengine.formats.qvd.reader import QvdSource, Symbols
+from dqengine.formats.qvd.reader import QvdSource
+from dqengine.formats.qvd.symbols import Symbols
 from dqengine.table import arrays, keys
 from dqengine.table.column import Column, Origin
 from dqengine.table.reading import Reading

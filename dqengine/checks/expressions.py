@@ -1,9 +1,9 @@
 """Rules written as SQLite expressions."""
 
 from dqengine.checks.options import Text
-from dqengine.checks.rule import Context, Judge, Rule, Verdicts
+from dqengine.checks.rule import Context, Judge, Rule, Verdicts, by_value
 from dqengine.expr.operations import is_true
-from dqengine.table.codes import Block
+from dqengine.expr.vector import Vector
 
 
 class _ExpressionRule(Rule):
@@ -16,12 +16,13 @@ class _ExpressionRule(Rule):
     def judge(self, context: Context) -> Judge:
         condition = context.condition(self.expressions[0])
 
-        def verdicts(block: Block) -> Verdicts:
-            value = condition.test(block)
+        def verdicts(value: Vector) -> Verdicts:
             true = is_true(value)
             return Verdicts(self.verdicts(true if self.kind == "fail_if" else ~true, ~value.known), value.hazards)
 
-        return Judge(verdicts)
+        if condition.is_by_value and condition.by_value.hazards is None:
+            return by_value(next(iter(condition.columns)), verdicts(condition.by_value).rows)
+        return Judge(lambda block: verdicts(condition.test(block)))
 
 
 class Require(_ExpressionRule):

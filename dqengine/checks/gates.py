@@ -131,7 +131,7 @@ class Newest(Gate):
     def _look(self, now: Clock, column: Column) -> tuple[float, bool, bool] | None:
         """A date after today is a slip, and must not make old data look new."""
         days = column.measured.numbers
-        past = (column.counts > 0) & clock.is_day(days) & (days < np.floor(clock.day_number(now.now)) + 1)
+        past = column.held & clock.is_day(days) & (days < np.floor(clock.day_number(now.now)) + 1)
         if not past.any():
             return None
         return float(days[past].max()), bool((past & ~is_stale(column, self.within, now)).any()), column.sensitive
@@ -266,7 +266,7 @@ class Measure(Gate, Bounds):
         missing = column.values.missing
         if self.measure == "missing":
             return _Figure(column.rows_with(missing), weight=column.rows)
-        held = is_number(column) & (column.counts > 0)
+        held = is_number(column) & column.held
         numbers, counts = column.measured.numbers[held], column.counts[held]
         weight, is_date = int(counts.sum(dtype=np.int64)), column.is_date(column.measured)
         figure = _Figure(None, 0, column.rows_with(~held & ~missing), weight, is_date, column.sensitive)

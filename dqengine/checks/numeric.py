@@ -22,6 +22,7 @@ from dqengine.table.codes import Block
 from dqengine.table.column import Column
 from dqengine.table.reading import Need
 from dqengine.table.values import DATE, Values
+from dqkernels import records
 
 Test = Callable[[Any, Any], Mask]
 _TESTS: dict[str, Test] = {"min": operator.ge, "above": operator.gt, "max": operator.le, "below": operator.lt}
@@ -155,21 +156,22 @@ class Total(Rule):
         numbers = parallel.each(_amounts, columns)
         largest = sum(max(0.0, -low, high) for low, high, _ in (column.measured.extent for column in columns))
 
+        def size(codes: list[Array]) -> Array:
+            return np.sum([np.abs(by_value[at]) for by_value, at in zip(numbers, codes, strict=True)], axis=0)
+
         def verdicts(block: Block) -> Verdicts:
-            amounts = [column.gather(by_value, block) for column, by_value in zip(columns, numbers, strict=True)]
-            gap = amounts[0] - amounts[1]
-            for amount in amounts[2:]:
-                gap -= amount
-            np.abs(gap, out=gap)
-            doubtful = ~(gap <= float(self.within))
+            every = [column.read(block) for column in columns]
+            gap = arrays.gather(numbers[0], every[0])
+            for by_value, codes in zip(numbers[1:], every[1:], strict=True):
+                records.subtract_gathered(by_value, codes, gap)
+            sure = np.abs(gap, out=gap) <= float(self.within)
             if largest > _ROOMY:
-                doubtful |= sum(map(np.abs, amounts)) > _ROOMY
-            result, rows = np.zeros(block.size, np.uint8), np.flatnonzero(doubtful)
-            codes = [column.read(block)[rows] for column in columns] if len(rows) else []
-            if codes:
-                missing = np.logical_or.reduce([c.values.missing[at] for c, at in zip(columns, codes, strict=True)])
-                fails = self._differs(gap[rows], np.sum([np.abs(a[rows]) for a in amounts], axis=0), columns, codes)
-                result[rows] = self.verdicts(fails, missing)
+                sure &= size(every) <= _ROOMY
+            result = np.zeros(block.size, np.uint8)
+            if len(rows := np.flatnonzero(~sure)):
+                some = [codes[rows] for codes in every]
+                missing = np.logical_or.reduce([c.values.missing[at] for c, at in zip(columns, some, strict=True)])
+                result[rows] = self.verdicts(self._differs(gap[rows], size(some), columns, some), missing)
             return Verdicts(result)
 
         return Judge(verdicts)

@@ -57,6 +57,7 @@ class Judge:
     notes: list[str] = field(default_factory=list)
     failing_keys: int | None = None
     added: list[Column] = field(default_factory=list)  # output columns besides the flag
+    by_value: tuple[Column, Array] | None = None  # the verdicts, where one column's values decide them
 
 
 class Rule(Options, abc.ABC):
@@ -123,7 +124,7 @@ class ValueRule(Rule):
 
 
 def by_value(column: Column, verdicts: Array) -> Judge:
-    return Judge(lambda block: Verdicts(column.gather(verdicts, block)))
+    return Judge(lambda block: Verdicts(column.gather(verdicts, block)), by_value=(column, verdicts))
 
 
 def _looks_like_yyyymmdd(column: Column) -> bool:

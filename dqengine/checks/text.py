@@ -56,6 +56,12 @@ def _iban_checks_out(ibans: arrays.Texts) -> Mask:
     return rest == 1
 
 
+def _lengths(texts: arrays.Texts) -> arrays.Array:
+    if arrays.is_ascii(texts):
+        return np.diff(arrays.buffers(texts)[0])
+    return pc.utf8_length(texts).fill_null(0).to_numpy()
+
+
 class Pattern(ValueRule):
     kind = "pattern"
     usual_dimension = "validity"
@@ -122,7 +128,7 @@ class Length(ValueRule):
 
     def fails(self, column: Column, now: Clock) -> Mask:
         texts = column.values.spellings
-        lengths = arrays.computed(lambda part: pc.utf8_length(texts[part]).fill_null(0).to_numpy(), len(texts))
+        lengths = arrays.computed(lambda part: _lengths(texts[part]), len(texts))
         return (lengths < (self.min or 0)) | (lengths > (np.inf if self.max is None else self.max))
 
     def requirement(self) -> str:

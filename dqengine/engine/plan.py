@@ -76,6 +76,7 @@ class Plan:
     clock: Clock
     given: Mapping[str, object]  # sources that replace the ruleset's
     portion: Portion = field(default_factory=Portion)
+    splits: bool = False  # whether clean and quarantined rows will be written apart
     tables: dict[str, TablePlan] = field(default_factory=dict)
     broken: dict[str, DQError] = field(default_factory=dict)  # tables that cannot be read or checked
     inputs: list[Path] = field(default_factory=list)  # files and patterns

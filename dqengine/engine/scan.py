@@ -1,12 +1,13 @@
 """The one evaluator: walks the rows in blocks, on all cores, and leaves a bitmap of failures for each rule."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dqengine import parallel, progress
-from dqengine.checks.keys import KeyRule
+from dqengine.checks.keys import Exists, Unique
 from dqengine.checks.rule import SKIP, Judge, Rule, Verdicts
 from dqengine.engine.context import Loaded, RuleContext, Tables
 from dqengine.engine.plan import Plan
@@ -18,8 +19,8 @@ from dqengine.formats.qvd.reader import QvdSource
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
-from dqengine.table.column import Column, Tally, count_rows
-from dqkernels import records
+from dqengine.table.column import Census, Column, count_rows
+from dqkernels import verdicts as kernels
 
 COMMONEST_AMONG = 200_000  # how many of a rule's failures are searched for its commonest values
 
@@ -40,6 +41,7 @@ class Check:
     failed: Array
     skipped: int = 0
     failing_codes: list[Array] = field(default_factory=list)  # of a one-column rule's first failures
+    codes_wanted: int = 0
     hazards: dict[str, Array] = field(default_factory=dict)
 
     @property
@@ -74,9 +76,12 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
         columns = list(dict.fromkeys(map(context.column, names)))
         return Check(name, rule, judge, when, columns, empty_bitmap(loaded.table.rows))
 
-    if isinstance(loaded.plan.source, QvdSource):  # each key needs its counts, and each pass reads all the records
-        keyed = (rule.names[0] for rule in rules.values() if isinstance(rule, KeyRule) and len(rule.names) == 1)
-        count_rows(set(map(RuleContext(loaded, tables).column, keyed)))
+    def keys(kind: type[Unique | Exists]) -> list[Column]:
+        single = (rule for rule in rules.values() if isinstance(rule, kind) and len(rule.names) == 1)
+        return [RuleContext(loaded, tables).column(rule.names[0]) for rule in single]
+
+    if isinstance(loaded.plan.source, QvdSource):  # together, since each pass reads all the records
+        count_rows(keys(Unique), keys(Exists))
     # Keys take longest, so they start first.
     order = sorted(rules, key=lambda name: rules[name].kind not in ("unique", "exists"))
     prepared = dict(zip(order, parallel.each(prepare_one, order), strict=True))
@@ -85,41 +90,77 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
     return [check for name in rules if isinstance(check := prepared[name], Check)]
 
 
-def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: Iterable[Column]) -> None:
-    """The writer needs the counts of the `written` columns, so they are taken while the codes are at hand."""
-    tallies = [Tally(column) for column in written if column.known_counts is None and not column.is_plain]
-    collecting = {check.name: COMMONEST_AMONG for check in checks if check.is_of_one_column}
+Settled = tuple[Check, int, Array]  # in one block: the rows that it skipped, and the codes of those that failed
 
-    def scan_one(check: Check, block: Block) -> tuple[int, Array | None]:
+
+class _Sieve:
+    """The checks that one column's values decide. Most rows pass them all, and are looked at only once."""
+
+    def __init__(self, column: Column, checks: Sequence[Check], census: Census | None) -> None:
+        self.column, self.census = column, census
+        by_check = [(check, check.judge.by_value[1]) for check in checks if check.judge.by_value]
+        self.verdicts = [(check, verdicts) for check, verdicts in by_check if verdicts.any()]
+        self.notable = functools.reduce(np.bitwise_or, (v for _, v in self.verdicts)) if self.verdicts else None
+
+    def settle(self, codes: Array, block: Block) -> Iterator[Settled]:
+        if self.census:
+            self.census.add(codes, block)
+        if self.notable is None:
+            return
+        rows = np.empty(block.size, np.int32)
+        rows = rows[: kernels.sieve(self.notable, codes, rows)]
+        for check, verdicts in self.verdicts if len(rows) else ():
+            failing = np.empty(len(rows), np.int32)
+            failed, skipped = kernels.settle_some(rows, codes, verdicts, block.of(check.failed), failing)
+            yield check, skipped, failing[: min(failed, check.codes_wanted)].copy()
+
+
+def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: Iterable[Column]) -> None:
+    """The writer must know which values the `written` columns hold, so that is noted while the codes are at hand."""
+    censuses = Census.needed(written) if plan.splits else Census.needed((), written)
+    by_column, by_row = {column: list[Check]() for column in censuses}, []
+    for check in checks:
+        check.codes_wanted = COMMONEST_AMONG * check.is_of_one_column
+        if check.when is None and check.judge.by_value and not (column := check.judge.by_value[0]).is_plain:
+            by_column.setdefault(column, []).append(check)
+        else:
+            by_row.append(check)
+    sieves = [_Sieve(column, these, censuses.get(column)) for column, these in by_column.items()]
+    shared = {column for check in by_row for column in check.columns}
+
+    def settle(check: Check, block: Block) -> Settled:
         try:
             verdicts, marks = check.verdicts(block)
         except RulesetError:
             with plan.at("tables", table, "rules", check.name):
                 raise
-        failing = np.empty(min(block.size, collecting.get(check.name, 0)), np.int64)
-        failed, skipped = records.settle(verdicts, block.of(check.failed), failing)
+        failing = np.empty(min(block.size, check.codes_wanted), np.int64)
+        failed, skipped = kernels.settle(verdicts, block.of(check.failed), failing)
         if marks is not None:
             for kind, bits in hazard_bitmaps(marks, check.rule.allow).items():
                 block.of(check.hazards.setdefault(kind, empty_bitmap(rows)))[:] = bits
-        return skipped, check.columns[0].read(block)[failing[:failed]] if failed and len(failing) else None
+        return (
+            check,
+            skipped,
+            check.columns[0].read(block)[failing[:failed]] if failed and len(failing) else failing[:0],
+        )
 
-    def scan_block(block: Block) -> list[tuple[int, Array | None]]:
-        found = [scan_one(check, block) for check in checks]
-        for tally in tallies:
-            tally.add(block)
-        return found
+    def scan_block(block: Block) -> list[Settled]:
+        found: list[Settled] = []
+        for sieve in (sieve for sieve in sieves if sieve.census or sieve.verdicts):
+            column = sieve.column  # codes that nothing else needs are let go while their memory is still in the cache
+            found += sieve.settle(column.read(block) if column in shared else column.codes.read(block), block)
+        return found + [settle(check, block) for check in by_row]
 
-    read = {column for check in checks for column in check.columns}
-    blocks = Blocks(rows, 8 * len(read) + len(plan.tables[table].names) + 1)
-    scanned = parallel.ordered(scan_block, blocks)
-    for found in progress.track(scanned, f"Checking {table}", len(blocks)):
-        for check, (skipped, codes) in zip(checks, found, strict=True):
+    blocks = Blocks(rows, 8 * len(shared) + len(plan.tables[table].names) + 1)
+    for found in progress.track(parallel.ordered(scan_block, blocks), f"Checking {table}", len(blocks)):
+        for check, skipped, codes in found:
             check.skipped += skipped
-            if codes is not None:
-                check.failing_codes.append(codes[: collecting[check.name]].astype(np.int32))
-                collecting[check.name] -= len(check.failing_codes[-1])
-    for tally in tallies:
-        tally.column.known_counts = tally.counts
+            if len(codes := codes[: check.codes_wanted]):
+                check.failing_codes.append(codes.astype(np.int32, copy=False))
+                check.codes_wanted -= len(codes)
+    for census in censuses.values():
+        census.finish()
 
 
 def hazard_bitmaps(marks: Array, allowed: Sequence[str]) -> dict[str, Array]:

@@ -126,7 +126,7 @@ def examine(model: AssociativeModel, audit: Audit) -> None:
         columns, identities = model.columns(field), model.identities(field)
         held = {name: np.zeros(sum(map(len, identities.values())), np.bool_) for name in columns}
         for name, column in columns.items():
-            held[name][identities[name][(column.counts > 0) & ~column.values.null]] = True
+            held[name][identities[name][column.held & ~column.values.null]] = True
         everywhere = np.count_nonzero(np.logical_or.reduce(list(held.values())))
         audit.keys[field] = {
             name: KeyInTable(

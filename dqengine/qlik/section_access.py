@@ -50,7 +50,7 @@ class _Grants:
         self.star = arrays.to_mask(pc.equal(said, "*"))
         self.by_row = np.where(self.star, keys.MISSING, column.by_row(own))
         self.listed = np.unique(self.by_row[self.by_row != keys.MISSING])
-        held = np.concatenate([self.data[name][c.counts > 0] for name, c in self.columns.items()])
+        held = np.concatenate([self.data[name][c.held] for name, c in self.columns.items()])
         self.matches = np.isin(self.by_row, held[held != keys.MISSING])
         self.matches |= self.star & self.matches.any()
 
@@ -129,7 +129,7 @@ class SectionAccess:
         for field, grants in self.grants.items():
             everything = grants.selected(np.flatnonzero(~grants.star))
             for name, column in grants.columns.items():
-                texts, held = column.values.spellings, column.counts > 0
+                texts, held = column.values.spellings, column.held
                 lower = held & column.values.text_only & arrays.to_mask(pc.not_equal(texts, pc.utf8_upper(texts)))
                 hidden = held & ~everything[name] & ~lower
                 for kind, values, problem, fix in (

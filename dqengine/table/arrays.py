@@ -35,6 +35,11 @@ def buffers(texts: Texts) -> tuple[Array, Array]:
     )
 
 
+def is_ascii(texts: Texts) -> bool:
+    offsets, heap = buffers(texts)
+    return bool(heap[offsets[0] : offsets[-1]].max(initial=0) < 128)
+
+
 def first_bytes(texts: Texts) -> Array:
     """Each text's first byte. That of an empty or null one is arbitrary."""
     offsets, heap = buffers(texts)

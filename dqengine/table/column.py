@@ -2,7 +2,6 @@
 
 import enum
 import itertools
-import threading
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,13 +9,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from dqengine import memory, parallel
+from dqengine import parallel
 from dqengine.errors import counted, unknown
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Bits, Block, Blocks, Chained, Codes, Plain, Selected
+from dqengine.table.tallies import Sightings, Tally
 from dqengine.table.values import DATE, DECIMALS, Held, Joined, Values
-from dqkernels import records
 
 HIDDEN = "(sensitive)"
 _SHOWN_LENGTH = 200
@@ -49,6 +48,8 @@ class Column:
     parsed: Values | None = None  # rules that need a number or a date
     stored: Values | None = None  # the outputs
     known_counts: Array | None = None
+    unused: list[int] | None = None  # the values that no row holds, if that is known without the counts
+    may_be_in_order: bool = False  # whether its codes were probably given out in order of appearance
     votes: Array | None = None  # the counts in the whole table, where this is one file of it
     sensitive: bool = False  # its values stay out of messages and reports
 
@@ -90,17 +91,30 @@ class Column:
 
     @property
     def counts(self) -> Array:
-        """How many rows hold each value."""
-        if self.known_counts is None:
-            count_rows([self])
-        assert self.known_counts is not None
-        return self.known_counts
+        """How many rows hold each value. The integers may be of one byte."""
+        count_rows([self])
+        return np.broadcast_to(np.int32(1), self.rows) if self.known_counts is None else self.known_counts
+
+    @property
+    def held(self) -> Mask:
+        """A new mask of the values that any row holds."""
+        count_rows((), [self])
+        if self.unused is None:
+            return self.counts > 0
+        held = np.ones(self.values.size, np.bool_)
+        held[self.unused] = False
+        return held
 
     def count_afresh(self, among: Mask | None = None) -> Array:
         """Counts that the caller may change; with `among`, of those rows alone."""
-        tally = Tally(self)
-        parallel.drain(lambda block: tally.add(block, among), Blocks(self.rows))
-        return tally.counts
+        tally = Tally(self.values.size, self.rows)
+
+        def add(block: Block) -> None:
+            codes = self.codes.read(block)
+            tally.add(codes if among is None else codes[among[block.start : block.stop]])
+
+        parallel.drain(add, Blocks(self.rows))
+        return tally.total()
 
     def rows_with(self, values: Mask) -> int:
         return int(self.counts.sum(where=values, dtype=np.int64)) if values.any() else 0
@@ -110,7 +124,7 @@ class Column:
 
     def holds(self, values: Mask) -> bool:
         """Whether any row holds one of these values."""
-        return self.rows_with(values) > 0
+        return bool(values.any() and (values & self.held).any())
 
     def read(self, block: Block) -> Array:
         return block.remember(id(self.codes), lambda: self.codes.read(block))
@@ -141,7 +155,9 @@ class Column:
     def select(self, rows: Array) -> "Column":
         """These rows of it, given in rising order."""
         arrow = None if self.arrow is None else arrays.taken(self.arrow, rows)
-        return replace(self, codes=Selected(self.codes, rows), arrow=arrow, known_counts=None)
+        return replace(
+            self, codes=Selected(self.codes, rows), arrow=arrow, known_counts=None, unused=None, may_be_in_order=False
+        )
 
     def is_date(self, values: Values | None = None) -> bool:
         """By declaration, by format, or because more rows are spelled as dates than as other numbers."""
@@ -164,38 +180,44 @@ class Column:
         return not values.format.shows_decimals and not values.shown_traits & DECIMALS and values.extent[2]
 
 
-class Tally:
-    """Counts a column's codes, from any thread."""
+class Census:
+    """Fills in a column's counts as its codes go by or, where it is cheaper and enough, its unused values."""
 
-    def __init__(self, column: Column) -> None:
-        with memory.for_lookups(2 * column.values.size < column.rows):
-            self.column, self.counts, self._lock = column, np.zeros(column.values.size, np.int32), threading.Lock()
+    def __init__(self, column: Column, counts: bool) -> None:
+        self.column, size = column, column.values.size
+        self._taker = Tally(size, column.rows) if counts or not column.may_be_in_order else Sightings(size)
 
-    def add(self, block: Block, among: Mask | None = None) -> None:
-        codes = block.recall(id(self.column.codes))
-        codes = self.column.codes.read(block) if codes is None else codes  # not kept: there may be hundreds
-        codes = codes if among is None else codes[among[block.start : block.stop]]
-        with self._lock:
-            records.tally(codes, self.counts)
+    @classmethod
+    def needed(cls, counted: Iterable[Column], seen: Iterable[Column] = ()) -> dict[Column, "Census"]:
+        wanted = {column: False for column in seen if column.unused is None} | dict.fromkeys(counted, True)
+        return {c: cls(c, counts) for c, counts in wanted.items() if c.known_counts is None and not c.is_plain}
+
+    def add(self, codes: Array, block: Block) -> None:
+        if isinstance(self._taker, Tally):
+            self._taker.add(codes)
+        else:
+            self._taker.add(codes, block.start)
+
+    def finish(self) -> None:
+        if isinstance(self._taker, Tally):
+            self.column.known_counts = self._taker.total()
+        else:
+            self.column.unused = self._taker.unused()
+            self.column.may_be_in_order = self.column.unused is not None
 
 
-def count_rows(columns: Iterable[Column]) -> None:
-    """Fill in the columns' counts, in one pass over the rows."""
-    tallies: list[Tally] = []
+def count_rows(counted: Iterable[Column], seen: Iterable[Column] = ()) -> None:
+    """Make ready the `counts` of the first columns, and the `held` of the others, in as few passes as can be."""
+    counted, seen = list(counted), list(seen)
 
     def add(block: Block) -> None:
-        for tally in tallies:
-            tally.add(block)
+        for column, census in taken.items():
+            census.add(column.codes.read(block), block)
 
-    for column in columns:
-        if column.known_counts is None and column.is_plain:
-            column.known_counts = np.broadcast_to(np.int32(1), column.rows)
-        elif column.known_counts is None:
-            tallies.append(Tally(column))
-    if tallies:
-        parallel.drain(add, Blocks(tallies[0].column.rows, 2 * len(tallies)))
-    for tally in tallies:
-        tally.column.known_counts = tally.counts
+    while taken := Census.needed(counted, seen):
+        parallel.drain(add, Blocks(next(iter(taken)).rows, 2 * len(taken)))
+        for census in taken.values():
+            census.finish()
 
 
 @dataclass

@@ -33,7 +33,9 @@ def repeats(keys: Keys) -> Repeats:
     if len(keys) <= _FEW or (suspects := _sift(numbers)) is None:
         return _repeats(keys, numbers)
     numbers = numbers[suspects]
-    found = _repeats(numbers if isinstance(keys, np.ndarray) else arrays.take(keys, suspects), numbers)
+    found = _repeats(numbers, numbers)
+    if not _agree(keys, keys, Repeats(suspects[found.at], suspects[found.first])):
+        found = _repeats(arrays.take(keys, suspects), numbers)
     return Repeats(suspects[found.at], suspects[found.first])
 
 

@@ -15,6 +15,7 @@ from dqengine.table.column import Column
 from dqengine.table.values import LONG, LONG_FROM, Held, Joined, Values
 
 MISSING = -1
+_ASCII_SPACES = "".join(filter(str.isspace, map(chr, range(128))))
 AS_TEXT, LOOSELY = "would match as text", "differs by case or spaces"
 
 
@@ -49,12 +50,14 @@ def group_sizes(column: Column, among: Mask | None = None) -> Array:
     if among is None and not len(at):
         return column.counts
     if among is None and column.known_counts is None and column.is_plain:
-        sizes = np.ones(column.rows, np.min_scalar_type(-len(at) - 2))
+        sizes = np.ones(column.rows, np.int8)
     elif among is None and column.known_counts is not None:
         sizes = column.counts.copy()
     else:
         sizes = column.count_afresh(among)
     if len(at):
+        if sizes.dtype == np.int8 and int(sizes.max()) * (1 + np.unique_counts(first).counts.max()) > 127:
+            sizes = sizes.astype(np.int32)
         np.add.at(sizes, first, sizes[at])
         sizes[at] = sizes[first]
     return sizes
@@ -64,7 +67,7 @@ def count_distinct(column: Column, values: Mask) -> int:
     """How many different keys the rows hold among these values."""
     if not values.any():
         return 0
-    held, (at, first) = values & (column.counts > 0), column.values.repeats
+    held, (at, first) = values & column.held, column.values.repeats
     held[first[held[at]]] = True
     held[at] = False
     return int(np.count_nonzero(held))
@@ -155,7 +158,7 @@ def superseded_rows(columns: Sequence[Column], ranked: Callable[[Array], pa.Tabl
 def orphan_values(child: Column, parent: Column) -> Mask:
     """The child's values that no row of the parent holds."""
     mine, theirs = parallel.each(_with_exact_digits, [child.values, parent.values])
-    held, orphans = (parent.counts > 0) > parent.values.missing, np.ones(mine.size, np.bool_)
+    held, orphans = parent.held > parent.values.missing, np.ones(mine.size, np.bool_)
     if (these := mine.number_keys) is not None and (those := theirs.number_keys) is not None:
         orphans &= ~equality.among(these, np.where(held, those, np.nan))
     if (these := mine.text_keys) is not None and (those := theirs.text_keys) is not None:
@@ -181,21 +184,21 @@ def loosened(texts: Texts) -> Texts:
     """Without letter case and outer spaces."""
 
     def loosen(part: slice) -> Texts:
-        offsets, heap = arrays.buffers(some := texts[part])
-        lower = pc.ascii_lower if heap[offsets[0] : offsets[-1]].max(initial=0) < 128 else pc.utf8_lower
-        return lower(pc.utf8_trim_whitespace(some))
+        if arrays.is_ascii(some := texts[part]):
+            return pc.ascii_lower(pc.ascii_trim(some, _ASCII_SPACES))
+        return pc.utf8_lower(pc.utf8_trim_whitespace(some))
 
     return arrays.built(loosen, len(texts))
 
 
 def near_misses(child: Column, parent: Column, orphans: Mask) -> dict[str, Mask]:
     """The orphan values that would match under a looser idea of equality, by what stands in the way."""
-    if not orphans.any() or not len(places := np.flatnonzero(orphans & (child.counts > 0))):
+    if not orphans.any() or not len(places := np.flatnonzero(orphans & child.held)):
         return {}
     lost = child.values.take(places)
     if not (lost.text_only.any() or parent.values.text_only.any()):
         return {}
-    mine, theirs = lost.spellings, arrays.only(parent.values.spellings, parent.counts > 0)
+    mine, theirs = lost.spellings, arrays.only(parent.values.spellings, parent.held)
     if not (loosely := equality.among(loosened(mine), loosened(theirs))).any():
         return {}
     as_text, misses = equality.among(mine, theirs), {}

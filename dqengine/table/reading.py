@@ -75,7 +75,8 @@ def interpret(column: Column, reading: Reading) -> list[str]:
 
 def _take_on(column: Column, witnesses: Witnesses) -> None:
     own = column.values
-    column.values, column.known_counts = Joined([own, witnesses.values]), None
+    column.values, column.known_counts, column.unused = Joined([own, witnesses.values]), None, None
+    column.may_be_in_order = False
     column.values.format = witnesses.values.format
     column.votes = np.append(np.zeros(own.size, np.int64), witnesses.rows)
     column.stored = own if column.origin is Origin.TYPED else None

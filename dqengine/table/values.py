@@ -122,6 +122,9 @@ class Values:
 
     @once
     def repeats(self) -> Repeats:
+        return self.find_repeats()
+
+    def find_repeats(self) -> Repeats:
         found = [equality.repeats(keys) for keys in (self.number_keys, self.text_keys) if keys is not None]
         if len(found := [some for some in found if len(some.at)]) < 2:
             return found[0] if found else Repeats()

@@ -139,3 +139,15 @@ def sift(numbers: Floats, dense: bool, low: int, marks: OutBytes, suspects: OutI
             return 0
         count *= listing
     return count
+
+
+@kernel
+def all_new(numbers: Floats, marks: OutBytes) -> bool:
+    """Mark whole numbers in a bitmap, whose size is a power of two. False unless each found its bit unset."""
+    mask, seen = len(marks) - 1, 0
+    for number in numbers:
+        whole = np.int64(number if abs(number) < 2**53 else 0)
+        byte, bit = np.uint64(whole >> 3 & mask), 1 << (whole & 7)
+        seen |= marks[byte] & bit | (whole != number)
+        marks[byte] |= bit
+    return seen == 0

@@ -35,6 +35,11 @@ _FORMATS = {int: "q", float: "d", bool: "?7x"}
 _DATA, _pointer_at = object.__basicsize__, ctypes.c_void_p.from_address
 
 
+@functools.cache
+def _code(address: int, keeps_gil: bool) -> Callable[[Any], None]:
+    return (ctypes.PYFUNCTYPE if keeps_gil else ctypes.CFUNCTYPE)(None, ctypes.c_void_p)(address)
+
+
 def symbol(function: Callable[..., Any]) -> str:
     return f"{function.__module__.replace('.', '_')}_{function.__name__}"
 
@@ -61,7 +66,7 @@ class Kernel:
         self.run = loading.entry(self)
         return self.run(*arguments)
 
-    def call(self, code: Callable[[Any], None], *arguments: Any) -> Any:
+    def call(self, address: int, *arguments: Any) -> Any:
         slots = []
         for kind, given in zip(self.parameters, arguments, strict=True):
             if not isinstance(kind, Buffer):
@@ -72,7 +77,7 @@ class Kernel:
                 raise TypeError(f"{self.name} needs {kind}, but got {given.dtype} with {flags}")
             slots += _pointer_at(id(given) + _DATA).value or 0, len(given)
         frame = self._frame(*slots)
-        code(frame)  # ctypes releases the GIL
+        _code(address, self.function in _BRIEF and len(arguments[0]) < _FEW)(frame)
         results = self._unpack(frame)
         return results if len(results) > 1 else results[0] if results else None
 
@@ -80,12 +85,20 @@ class Kernel:
 KERNELS: list[Kernel] = []
 C_FUNCTIONS: list[Callable[..., int]] = []
 HELPERS: list[Callable[..., Any]] = []
+_BRIEF: set[Callable[..., Any]] = set()
+_FEW = 1 << 13
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Mark an entry point. Its annotations give the one signature that it is compiled for."""
     KERNELS.append(declared := Kernel(function))
     return functools.wraps(function)(lambda *arguments: declared.run(*arguments))  # type: ignore[return-value]
+
+
+def brief(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a kernel whose work goes by its first array. If that is short, it keeps the GIL: a handover is dear."""
+    _BRIEF.add(function)
+    return function
 
 
 def c_function(function: Callable[P, int]) -> Callable[P, int]:

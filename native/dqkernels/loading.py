@@ -30,7 +30,7 @@ def entry(kernel: Kernel) -> Callable[..., Any]:
             from dqkernels import compiling
 
             return compiling.dispatcher(kernel)
-    return functools.partial(kernel.call, ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address(kernel.function)))
+    return functools.partial(kernel.call, address(kernel.function))
 
 
 def address(function: Callable[..., Any]) -> int:

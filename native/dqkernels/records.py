@@ -1,14 +1,24 @@
 """Bit-packed QVD records, and the codes that they hold."""
 
-import numpy as np
+from typing import Any
 
-from dqkernels.intrinsics import inner_word, prefetch, put_word, shift_right, trailing_zeros, word, wrapping_multiply
-from dqkernels.kernel import Bytes, Ints, OutBytes, OutInt32s, OutInts, kernel
+import numpy as np
+from numpy.typing import NDArray
+
+from dqkernels.intrinsics import inner_word, prefetch, put_word, trailing_zeros, word
+from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutFloats, OutInt32s, OutInts, helper, kernel
 from dqkernels.spans import copy, head
 
 MAX_WIDTH = 56  # what one word holds at any bit offset
-_ONES = 0x0101010101010101
 _AHEAD = 48  # how far prefetching runs ahead
+_CACHED = 1 << 15  # a table of this many items needs none
+_TILE = 512
+
+
+@helper
+def _look_ahead(table: NDArray[Any], codes: Ints, i: int) -> None:
+    if len(table) > _CACHED and i + _AHEAD < len(codes):
+        prefetch(table, codes[np.uint64(i + _AHEAD)])
 
 
 @kernel
@@ -18,16 +28,17 @@ def unpack(records: Bytes, stride: int, bit: int, width: int, bias: int, null: i
     Returns the highest index, which the caller must check, and whether any was -1, which Qlik never writes.
     """
     mask, highest, odd = (1 << width) - 1, -1, False
-    inner = max(0, min(len(codes), (8 * len(records) - 64 - bit) // stride if stride else 0))
-    for row in range(inner):
-        at = bit + row * stride
-        prefetch(records, (at >> 3) + 2048)
-        index = ((inner_word(records, at >> 3) >> (at & 7)) & mask) + bias
-        highest, odd, codes[row] = max(highest, index), odd | (index == -1), null if index < 0 else index
-    for row in range(inner, len(codes)):
-        at = bit + row * stride
-        index = ((word(records, at >> 3) >> (at & 7)) & mask) + bias
-        highest, odd, codes[row] = max(highest, index), odd | (index == -1), null if index < 0 else index
+    for start in range(0, len(codes), _TILE):  # fetching and masking are apart, so that the masking is vectorised
+        tile, first = codes[start : start + _TILE], bit + start * stride
+        if (first + len(tile) * stride >> 3) + 8 <= len(records):
+            for row in range(len(tile)):
+                tile[row] = inner_word(records, first + row * stride >> 3)
+        else:
+            for row in range(len(tile)):
+                tile[row] = word(records, first + row * stride >> 3)
+        for row in range(len(tile)):
+            index = (tile[row] >> (first + row * stride & 7) & mask) + bias
+            highest, odd, tile[row] = max(highest, index), odd | (index == -1), null if index < 0 else index
     return highest, odd
 
 
@@ -48,7 +59,7 @@ def pack(codes: Ints, stored: OutInt32s, records: OutBytes, size: int, bit: int)
     """Write stored[code] into each record's zeroed bits."""
     at, shift = bit >> 3, bit & 7
     for i in range(len(codes)):
-        prefetch(stored, codes[min(i + _AHEAD, len(codes) - 1)])
+        _look_ahead(stored, codes, i)
         prefetch(records, at + 32 * size)
         put_word(records, at, word(records, at) | (int(np.int64(stored[np.uint64(codes[i])])) << shift))
         at += size
@@ -83,8 +94,36 @@ def choose(records: Bytes, size: int, rows: Ints, chosen: OutBytes) -> None:
 @kernel
 def tally(codes: Ints, counts: OutInt32s) -> None:
     for i in range(len(codes)):
-        prefetch(counts, codes[min(i + _AHEAD, len(codes) - 1)])
+        _look_ahead(counts, codes, i)
         counts[np.uint64(codes[i])] += 1
+
+
+@kernel
+def tally_few(codes: Ints, counts: OutBytes) -> int:
+    """Count until a count would pass 127. Returns how many codes were done."""
+    for i in range(len(codes)):
+        _look_ahead(counts, codes, i)
+        if counts[np.uint64(codes[i])] == 127:
+            return i
+        counts[np.uint64(codes[i])] += 1
+    return len(codes)
+
+
+@kernel
+def sight(codes: Ints, last: int) -> tuple[int, int, bool]:
+    """Follow codes that are given out in order of appearance, but for `last`.
+
+    Returns the highest, the highest that must have appeared before these, and whether `last` is among them.
+    """
+    highest, before, has_last = -1, -1, False
+    for start in range(0, len(codes), _TILE):
+        tile, top = codes[start : start + _TILE], -1
+        for i in range(len(tile)):
+            top, has_last = max(top, -1 if tile[i] == last else tile[i]), has_last | (tile[i] == last)
+        for i in range(len(tile) if top > highest else 0):
+            code = -1 if tile[i] == last else tile[i]
+            before, highest = code - 1 if code > highest + 1 else before, max(highest, code)
+    return highest, before, has_last
 
 
 @kernel
@@ -96,25 +135,15 @@ def gather_bytes(by_value: Bytes, codes: Ints, out: OutBytes) -> None:
 @kernel
 def gather_words(by_value: Ints, codes: Ints, out: OutInts) -> None:
     for i in range(len(codes)):
-        prefetch(by_value, codes[min(i + _AHEAD, len(codes) - 1)])
+        _look_ahead(by_value, codes, i)
         out[i] = by_value[np.uint64(codes[i])]
 
 
 @kernel
-def settle(verdicts: Bytes, bitmap: OutBytes, failing: OutInts) -> tuple[int, int]:
-    """Count the verdicts that are 1 and 2. The 1s become a bitmap and, as far as there is room, a list of rows."""
-    failed = skipped = 0
-    for at in range(len(bitmap)):
-        eight = word(verdicts, 8 * at)
-        marks = eight & _ONES
-        bitmap[at] = shift_right(wrapping_multiply(marks, 0x0102040810204080), 56)
-        skipped += shift_right(wrapping_multiply(eight >> 1 & _ONES, _ONES), 56)
-        while marks:
-            if failed < len(failing):
-                failing[failed] = 8 * at + (trailing_zeros(marks) >> 3)
-            failed += 1
-            marks &= marks - 1
-    return failed, skipped
+def subtract_gathered(by_value: Floats, codes: Ints, rest: OutFloats) -> None:
+    for i in range(len(codes)):
+        _look_ahead(by_value, codes, i)
+        rest[i] -= by_value[np.uint64(codes[i])]
 
 
 @kernel

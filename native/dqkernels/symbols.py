@@ -8,20 +8,23 @@ from dqkernels.spans import copy
 
 # The bits of a symbol's first byte.
 INT, DOUBLE, TEXT = 1, 2, 4
-NOT_ASCII, NOT_DIGITS, UNKNOWN_TAG = 1, 2, 4  # NOT_DIGITS also covers a leading zero
+# What `decode` met. NOT_DIGITS also covers a leading zero.
+NOT_ASCII, NOT_DIGITS, UNKNOWN_TAG, NOT_FINITE = 1, 2, 4, 8
 _ZEROS = 0x3030303030303030
 
 
 @kernel
-def decode(data: Bytes, tags: OutBytes, numbers: OutFloats, offsets: OutInts, heap: OutBytes) -> tuple[int, int, int]:
-    """Decode whole symbols until `data` or `tags` runs out.
+def decode(
+    data: Bytes, numbers: OutFloats, has_number: OutBytes, has_text: OutBytes, offsets: OutInts, heap: OutBytes
+) -> tuple[int, int, int]:
+    """Decode whole symbols until `data` or `numbers` runs out.
 
     Texts are appended to `heap` from offsets[0], unless `offsets` is empty. The heap needs room for all of `data`.
-    Returns the symbols and bytes read, and which of the NOT_ASCII, NOT_DIGITS and UNKNOWN_TAG bits it met.
+    Returns the symbols and bytes read, and what it met.
     """
-    size, count, done, seen, padded = len(data), 0, 0, 0, False
-    while done < size and count < len(tags):
-        tag = data[done]
+    size, count, done, seen, padded, met = len(data), 0, 0, 0, False, 0
+    while done < size and count < len(numbers):
+        tag = data[np.uint64(done)]
         if tag == 0 or tag == 3 or tag > 6:
             return count, done, UNKNOWN_TAG
         at, number = done + 1, np.nan
@@ -30,6 +33,7 @@ def decode(data: Bytes, tags: OutBytes, numbers: OutFloats, offsets: OutInts, he
             at += 4
         elif tag & DOUBLE:
             number = as_float(word(data, at))
+            met |= NOT_FINITE * (not abs(number) < np.inf)
             at += 8
         start, length = at, 0
         if tag & TEXT:
@@ -47,17 +51,15 @@ def decode(data: Bytes, tags: OutBytes, numbers: OutFloats, offsets: OutInts, he
             at += 1
         if at > size:
             break
-        tags[count], numbers[count] = tag, number
+        i = np.uint64(count)
+        numbers[i], has_number[i], has_text[i] = number, number == number, tag >= TEXT
         if len(offsets):
             copy(data, start, length, heap, offsets[count])
             offsets[count + 1] = offsets[count] + length
         count += 1
         done = at
-    return (
-        count,
-        done,
-        NOT_ASCII * (seen & ~0x7F7F7F7F7F7F7F7F != 0) | NOT_DIGITS * (padded or seen & ~0x0F0F0F0F0F0F0F0F != 0),
-    )
+    met |= NOT_ASCII * (seen & ~0x7F7F7F7F7F7F7F7F != 0) | NOT_DIGITS * (padded or seen & ~0x0F0F0F0F0F0F0F0F != 0)
+    return count, done, met
 
 
 @kernel

@@ -8,10 +8,12 @@ import pyarrow.compute as pc
 
 from dqengine import parallel
 from dqengine.errors import FileError
+from dqengine.formats.qvd.file import QvdFile
 from dqengine.formats.qvd.header import Field
-from dqengine.formats.qvd.reader import Packed, QvdFile, Symbols
+from dqengine.formats.qvd.reader import Packed
+from dqengine.formats.qvd.symbols import Symbols
 from dqengine.table import arrays, clock, display
-from dqengine.table.arrays import Array
+from dqengine.table.arrays import Array, Mask
 from dqengine.table.column import Column
 from dqengine.table.values import Values
 from dqkernels import records, symbols
@@ -32,13 +34,13 @@ class Planned:
 
 def plan(column: Column) -> Planned:
     values, codes = column.written, column.codes
-    counts = column.counts[: values.size]  # without any witnesses
+    held = column.held[: values.size]  # without any witnesses
     if not isinstance(values, Symbols) or not values.is_qlik_shaped:
-        return _encode(column, values, counts)
-    keep = counts[:-1] > 0
+        return _encode(column, values, held)
+    keep = held[:-1]
     subset = None if keep.all() else values.raw_subset(keep)
     length = values.field.length if subset is None else len(subset)
-    field = _field(column, int(np.count_nonzero(keep)), length, bool(counts[-1]), values.field.tags)
+    field = _field(column, int(np.count_nonzero(keep)), length, bool(held[-1]), values.field.tags)
 
     def stored() -> Array:
         return _numbered(np.append(keep, False), field.bias)
@@ -62,16 +64,16 @@ def _field(column: Column, count: int, length: int, nulls: bool, tags: tuple[str
     return Field(column.name, 0, width, bias, column.written.format, count, 0, length, column.comment, tags)
 
 
-def _encode(column: Column, values: Values, counts: Array) -> Planned:
-    """One symbol for each distinct value that a row holds."""
-    null, (at, first), keep = values.null, values.repeats, counts > 0
+def _encode(column: Column, values: Values, keep: Mask) -> Planned:
+    """One symbol for each distinct value that a row holds. `keep` begins as those values."""
+    null, (at, first) = values.null, values.repeats
     nulls = bool((keep & null).any())
     keep &= ~null
     respelled, held = 0, keep[at]
     keep[first[held]], keep[at] = True, False
     if values.spelled_freely and (duals := held & values.has_number[at] & values.has_text[at]).any():
         differs = arrays.differ(arrays.take(values.texts, at[duals]), arrays.take(values.texts, first[duals]))
-        respelled = int(counts[at[duals][differs]].sum())
+        respelled = int(column.counts[at[duals][differs]].sum()) if differs.any() else 0
 
     def encode(part: slice) -> tuple[Array, set[str]]:
         picks = part.start + np.flatnonzero(keep[part])

@@ -8,7 +8,7 @@ from dqengine import parallel, progress
 from dqengine.errors import FileError
 from dqengine.formats.qvd import fields, header
 from dqengine.formats.qvd.fields import Planned
-from dqengine.formats.qvd.reader import QvdFile
+from dqengine.formats.qvd.file import QvdFile
 from dqengine.table.codes import Bits, Block, Blocks
 from dqengine.table.column import Table, count_rows
 from dqkernels import records
@@ -23,7 +23,7 @@ def write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
 
 
 def _write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
-    count_rows(table.columns.values())
+    count_rows((), table.columns.values())
     plans = parallel.each(fields.plan, table.columns.values())
     base = _reusable_records(plans)
     packed = [plan for plan in plans if base is None or plan.intact_in is not base]
