@@ -33,7 +33,7 @@ def is_number(column: Column) -> Mask:
     """A date is a number, as in Qlik, but a stray date among other numbers is a mistake."""
     values = column.measured
     finite = np.isfinite(values.numbers)
-    if values.shown_traits & DATE and not column.is_date(values):
+    if values.has_dates and not column.is_date(values):
         return finite & ~values.shows(DATE)
     return finite
 

@@ -86,7 +86,7 @@ class Binding:
     def _with_integers(self, numbers: Vector) -> tuple[Vector, arrays.Mask]:
         values, as_text = self.values, self.values.has_text
         if as_text.any():
-            as_text = values.text_only | values.shows(DATE)  # a stray date among numbers
+            as_text = values.text_only | (values.has_dates and values.shows(DATE))  # a stray date among numbers
         if self.type == "INTEGER" or self.numeric:
             numbers = operations.whole_as_integer(numbers)
         if values.long.any():

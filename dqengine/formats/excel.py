@@ -4,8 +4,11 @@ import csv
 import io
 from collections.abc import Collection, Generator, Sequence
 
+import numpy as np
+
 from dqengine.errors import unknown
 from dqengine.formats.files import InputFile
+from dqengine.table.arrays import Array
 from dqengine.table.column import folded
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -40,8 +43,8 @@ class Sheet:
     def describe(self) -> dict[str, object]:
         return {"sheet": self.name}
 
-    def chunks(self, size: int | None = None) -> Generator[bytes]:
-        yield self._data
+    def chunks(self, size: int | None = None) -> Generator[Array]:
+        yield np.frombuffer(self._data, np.uint8).copy()
 
 
 def _fit(rows: Sequence[Sequence[object]], expected: Collection[str]) -> tuple[int, bool]:

@@ -148,4 +148,4 @@ def examine(tables: Mapping[str, Table], subject: Subject, audit: Audit, allowed
 
 
 def _text(path: Path) -> str:
-    return b"".join(Text(InputFile(path), None).chunks()).decode()
+    return b"".join(map(bytes, Text(InputFile(path), None).chunks())).decode()

@@ -48,8 +48,12 @@ class Blocks:
     """The blocks of a table. Each is made afresh, so that what it remembers is soon freed."""
 
     def __init__(self, rows: int, row_bytes: int = 1) -> None:
-        """Wide rows make shorter blocks, so that a thread's share of memory stays the same."""
-        self.rows, self.step = rows, min(BLOCK_ROWS, max(_BLOCK_BYTES // row_bytes & ~7, 8))
+        """Wide rows make shorter blocks, so that a thread's share of memory stays the same.
+
+        A long table's are longer, which halves Python's share of the work.
+        """
+        most = BLOCK_ROWS * (2 if rows > 64 * BLOCK_ROWS else 1)
+        self.rows, self.step = rows, min(most, max(_BLOCK_BYTES // row_bytes & ~7, 8))
 
     def __len__(self) -> int:
         return -(-self.rows // self.step)

@@ -166,7 +166,7 @@ class Column:
             return self.declared in ("date", "timestamp")
         if values.format.is_date:
             return True
-        if not values.shown_traits & DATE:
+        if not values.has_dates:
             return False
         dates = values.shows(DATE)
         others = values.has_number & values.has_text & ~dates

@@ -10,7 +10,7 @@ from dqkernels import interning, spans
 
 _STEP = 1 << 15
 _TRIALS = [(1 << 17, 0.98), (1 << 21, 0.8)]  # a dictionary of this many texts does not pay if this share was new
-_FEW_SLOTS = 1 << 14
+_FEW_SLOTS = 1 << 16
 
 
 class Dictionary:
@@ -46,7 +46,7 @@ class Dictionary:
             rows = rows[: interning.look_up(views.ravel(), self.slots, codes, rows)]
         if not len(rows):
             return codes
-        self._make_room(views[:, 1] if len(rows) == len(views) else views[rows, 1])
+        self._make_room(views[:, 1] if len(rows) == len(views) else views.ravel().take(2 * rows + 1))
         while True:
             places = len(self.slots) // 2  # a small table is kept emptier, so that few texts are out of place
             most = -1 if self.appending else places // 4 if places < _FEW_SLOTS else 5 * places // 8

@@ -71,6 +71,11 @@ class Values:
         """The traits that any value has."""
         return int(np.bitwise_or.reduce(self.traits if self.traits.strides[0] else self.traits[:1]))
 
+    @property
+    def has_dates(self) -> bool:
+        """Whether any value is spelled as one."""
+        return bool(self.shown_traits & DATE)
+
     def shows(self, trait: int) -> Mask:
         return (self.traits & trait) != 0
 

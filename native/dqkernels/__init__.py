@@ -1,5 +1,5 @@
 """dqengine's numba kernels: arrays in, arrays out.
 
-Kernels allocate nothing and check no bounds, so each one states what its caller must guarantee. numba compiles them
-once (`compiling`); later runs load the machine code (`loading`) and never import numba.
+Kernels allocate nothing, check no bounds and take no negative index, so each states what its caller must guarantee.
+numba compiles them once (`compiling`); later runs load the machine code (`loading`) and never import numba.
 """

@@ -3,8 +3,10 @@
 usage: python -m dqkernels.compiling OBJECT_FILE    processes that write to one folder share the work
 """
 
+import ast
 import functools
 import importlib
+import inspect
 import pkgutil
 import sys
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
@@ -23,8 +26,22 @@ from dqkernels.kernel import C_FUNCTIONS, HELPERS, KERNELS, Buffer, Kernel, symb
 def _register() -> None:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f"dqkernels.{module.name}")
+    for function in (*HELPERS, *C_FUNCTIONS, *(kernel.function for kernel in KERNELS)):
+        _index_unsigned(function)
     for function in HELPERS:
         register_jitable(forceinline=True, **lowering.OPTIONS)(function)
+
+
+def _index_unsigned(function: Any) -> None:
+    """No kernel counts from an array's end, and numba's test of each signed index for that slows tight loops."""
+    lines, first = inspect.getsourcelines(function)
+    tree = ast.increment_lineno(ast.parse("".join(lines)), first - 1)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant):
+            node.slice = ast.Call(ast.Name("_unsigned", ast.Load()), [node.slice], [])
+    module = compile(ast.fix_missing_locations(tree), function.__code__.co_filename, "exec")
+    function.__code__ = next(code for code in module.co_consts if inspect.iscode(code))
+    function.__globals__["_unsigned"] = np.uint64
 
 
 def _numba_type(kind: Any) -> Any:

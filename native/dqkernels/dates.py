@@ -23,8 +23,8 @@ _MICROS = np.array([10**6 / 10**n for n in range(10)])
 @helper
 def _digits(data: Bytes, at: int, end: int) -> tuple[int, int]:
     value = 0
-    while at < end and 48 <= data[np.uint64(at)] <= 57:
-        value = value * 10 + (data[np.uint64(at)] - 48)
+    while at < end and 48 <= data[at] <= 57:
+        value = value * 10 + (data[at] - 48)
         at += 1
     return value, at
 

@@ -1,7 +1,5 @@
 """The CSV tokeniser. It finds where cells lie, and copies nothing."""
 
-import numpy as np
-
 from dqkernels.intrinsics import prefetch, shift_right, stops, trailing_zeros, word
 from dqkernels.kernel import OutBytes, OutInts, helper, kernel
 from dqkernels.spans import view
@@ -34,6 +32,30 @@ def _undouble_quotes(data: OutBytes, at: int, end: int) -> int:
     return to
 
 
+@helper
+def _plain_cells(
+    data: OutBytes, delimiter: int, views: OutInts, room: int, row: int, width: int, at: int, cells: int, filled: int,
+    base: int, ahead: int,
+) -> tuple[int, int, int, int, int]:  # fmt: skip
+    """Take the cells that have no quote or outer space and are not the row's last, in a loop with little else to do."""
+    place = 2 * (cells * room + row)
+    while cells < width - 1 and base + 128 <= len(data):
+        if not ahead:
+            base += 64
+            prefetch(data, base + 2048)
+            ahead = stops(data, base, delimiter)
+            continue
+        end = base + trailing_zeros(ahead)
+        first, last = data[at], data[max(end - 1, 0)]
+        if data[end] != delimiter or first | 2 == _QUOTE or last == _SPACE:  # the first may be a space too
+            break
+        views[place], views[place + 1] = view(data, at, end - at)
+        prefetch(views, place + 24)
+        cells += 1
+        at, filled, ahead, place = end + 1, cells if end > at else filled, ahead & ahead - 1, place + 2 * room
+    return at, cells, filled, base, ahead
+
+
 @kernel
 def tokenise(
     data: OutBytes, final: bool, delimiter: int, trim: bool, line: int, views: OutInts, facts: OutInts
@@ -51,12 +73,16 @@ def tokenise(
     while done < size and rows < room:
         at, cells, filled, breaks, doubled, rest = done, 0, 0, 0, False, 0
         while True:
+            if at - base < 64 and delimiter != _LF:
+                at, cells, filled, base, ahead = _plain_cells(
+                    data, delimiter, views, room, rows, width, at, cells, filled, base, ahead & -1 << max(at - base, 0)
+                )
             if cells == width:
                 rest = at
             start = at
-            while at < size and data[np.uint64(at)] == _SPACE and delimiter != _SPACE:
+            while at < size and data[at] == _SPACE and delimiter != _SPACE:
                 at += 1
-            quoted, escapes = at < size and data[np.uint64(at)] == _QUOTE, False
+            quoted, escapes = at < size and data[at] == _QUOTE, False
             if quoted:
                 opened, opened_after = at, breaks
                 while True:
@@ -82,29 +108,32 @@ def tokenise(
                 else:  # "Big" Joe: the quotes are part of the text
                     end, escapes = at, False
             else:
-                found = shift_right(ahead, at - base) if at - base < 64 else 0
+                found = shift_right(ahead, max(at - base, 0)) if at - base < 64 else 0
+                at = max(at, base)
                 while not found and at < size:
                     base = at = max(at, base + 64)
                     found = ahead = stops(data, at, delimiter)
                 end = at = at + trailing_zeros(found) if found else size
             if trim:
-                while start < end and data[np.uint64(end - 1)] == _SPACE:
+                while start < end and data[end - 1] == _SPACE:
                     end -= 1
-                while start < end and data[np.uint64(start)] == _SPACE:
+                while start < end and data[start] == _SPACE:
                     start += 1
             if cells < width:
                 first, second = (-start, -end) if escapes else view(data, start, end - start)
                 place = 2 * (cells * room + rows)
-                views[np.uint64(place)], views[np.uint64(place + 1)] = first, second
+                views[place], views[place + 1] = first, second
                 prefetch(views, place + 24)  # there are more columns than the processor follows by itself
                 doubled |= escapes
             cells += 1
             if end > start or (quoted and filled == 0 and cells <= width):
                 filled = cells
-            if at == size or data[np.uint64(at)] != delimiter or delimiter == _LF:
+            if at == size or data[at] != delimiter or delimiter == _LF:
                 break
             at += 1
-        if not final and at + 1 >= size:  # the row, or its CRLF, may go on in the next chunk
+        if (
+            not final and at + (word(data, at) & 255 != _LF) >= size
+        ):  # the row, or its CRLF, may go on in the next chunk
             break
         for column in range(cells, width):
             views[2 * (column * room + rows)] = views[2 * (column * room + rows) + 1] = 0

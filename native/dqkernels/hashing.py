@@ -125,10 +125,10 @@ def sift(numbers: Floats, dense: bool, low: int, marks: OutBytes, suspects: OutI
             if not dense and i + 2 * _AHEAD < len(numbers):
                 prefetch(marks, (_hash(numbers[i + 2 * _AHEAD]) & mask) >> 2)
             place = int(number) - low if dense else _hash(number) & mask
-            byte, shift = np.uint64(place >> 2), 2 * (place & 3)
+            byte, shift = place >> 2, 2 * (place & 3)
             seen = marks[byte] >> shift
             if listing:
-                suspects[np.uint64(count)] = i
+                suspects[count] = i
                 count += seen >> 1 & 1
             else:
                 marks[byte] |= (1 + 2 * (seen & 1)) << shift
@@ -147,7 +147,7 @@ def all_new(numbers: Floats, marks: OutBytes) -> bool:
     mask, seen = len(marks) - 1, 0
     for number in numbers:
         whole = np.int64(number if abs(number) < 2**53 else 0)
-        byte, bit = np.uint64(whole >> 3 & mask), 1 << (whole & 7)
+        byte, bit = whole >> 3 & mask, 1 << (whole & 7)
         seen |= marks[byte] & bit | (whole != number)
         marks[byte] |= bit
     return seen == 0

@@ -4,8 +4,6 @@ A slot is two words. The second is a tag above index + 1. For a short text, the 
 For a long one they are its place in the heap above its length, and its hash, which is negative.
 """
 
-import numpy as np
-
 from dqkernels.intrinsics import inner_word, prefetch, put_word, shift_right, wrapping_multiply
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
 from dqkernels.spans import INLINE, copy, same
@@ -13,13 +11,14 @@ from dqkernels.spans import INLINE, copy, same
 _LOW = 0xFFFFFFFF
 _LENGTH_BITS = 24
 _LONGEST = (1 << _LENGTH_BITS) - 1  # stands for any greater length too
+_CACHED = 1 << 14  # a table of this many slots needs no prefetching
 _AHEAD = 20  # how far prefetching runs ahead of the probes
 
 
 @helper
 def _home(key: int, tag: int) -> int:
-    key = (0 if tag < 0 else key) + (tag << 29)
-    return shift_right(wrapping_multiply(key ^ shift_right(key, 30), 0x2545F4914F6CDD1D), 32)
+    key = wrapping_multiply((0 if tag < 0 else key) + (tag << 29), 0x2545F4914F6CDD1D)
+    return shift_right(wrapping_multiply(key ^ shift_right(key, 32), 0x5851F42D4C957F2D), 32)
 
 
 @helper
@@ -34,32 +33,31 @@ def _long_tag(data: Bytes, at: int, length: int) -> int:
 @helper
 def _likely_text(slots: OutInts, tag: int, mask: int) -> int:
     place = _home(0, tag) & mask
-    while slots[np.uint64(2 * place + 1)] >> 32 != tag and slots[np.uint64(2 * place + 1)]:
+    while slots[2 * place + 1] >> 32 != tag and slots[2 * place + 1]:
         place = (place + 1) & mask
-    return slots[np.uint64(2 * place)] >> _LENGTH_BITS
+    return slots[2 * place] >> _LENGTH_BITS
 
 
 @kernel
 def look_up(views: Ints, slots: Ints, codes: OutInts, others: OutInts) -> int:
-    """Find the short texts that are in their first or second slot, as most are, in a loop without branches.
-
-    Lists the others, and returns how many they are.
-    """
+    """Find the short texts that are known, in a loop with little else to do. Lists the others, and counts them."""
     size, mask, left = len(codes), len(slots) // 2 - 1, 0
     for i in range(size):
-        prefetch(views, 2 * i + 128)
-        soon = np.uint64(2 * min(i + 2 * _AHEAD, size - 1))
-        home = 2 * (_home(views[soon], views[soon + np.uint64(1)]) & mask)
-        prefetch(slots, home)
-        prefetch(slots, home + 2)
+        prefetch(views, 2 * i + 256)
+        if mask > _CACHED and i + 2 * _AHEAD < size:
+            home = 2 * (_home(views[2 * i + 4 * _AHEAD], views[2 * i + 4 * _AHEAD + 1]) & mask)
+            prefetch(slots, home)
+            prefetch(slots, home + 3)
         key, tag = views[2 * i], views[2 * i + 1]
-        place, code = _home(key, tag), 0
-        for step in range(2):
-            at = np.uint64(2 * ((place + step) & mask))
-            slot = slots[at + np.uint64(1)]
-            code |= slot & _LOW & -np.int64((slots[at] == key) & (slot >> 32 == tag) & (tag >= 0))
-        codes[i], others[np.uint64(left)] = code - 1, i
-        left += code == 0
+        place = _home(key, tag) & mask
+        slot = slots[2 * place + 1] if tag >= 0 else 0
+        while (slots[2 * place] != key or slot >> 32 != tag) and slot:
+            place = place + 1 & mask
+            slot = slots[2 * place + 1]
+        codes[i] = (slot & _LOW) - 1
+        if not slot:
+            others[left] = i
+            left += 1
     return left
 
 
@@ -77,11 +75,11 @@ def intern(
     # Each step of a long text's lookup is a cache miss, so each runs a stage ahead of the next.
     for ahead in range(size + 2 * _AHEAD):
         if ahead < size and mask > 0:
-            i = np.uint64(rows[ahead])
-            key, tag = views[i + i], views[i + i + np.uint64(1)]
+            i = rows[ahead]
+            key, tag = views[2 * i], views[2 * i + 1]
             if tag < 0:
                 prefetch(views, 2 * ahead + 128)
-                prefetch(data, views[np.uint64(2 * rows[min(ahead + _AHEAD, size - 1)])])
+                prefetch(data, views[2 * rows[min(ahead + _AHEAD, size - 1)]])
                 codes[i] = tag = _long_tag(data, key, -tag)
             prefetch(slots, 2 * (_home(key, tag) & mask))
             prefetch(slots, 2 * (_home(key, tag) & mask) + 4)
@@ -90,23 +88,21 @@ def intern(
             continue
         if count == most:
             return done, count
-        i = np.uint64(rows[done])
-        key, tag = views[i + i], views[i + i + np.uint64(1)]
+        i = rows[done]
+        key, tag = views[2 * i], views[2 * i + 1]
         length, found = -tag if tag < 0 else tag >> 24, -1
         if mask > 0:
             if tag < 0:
                 tag = codes[i]
-                soon = _likely_text(slots, codes[np.uint64(rows[min(done + _AHEAD, size - 1)])], mask)
+                soon = _likely_text(slots, codes[rows[min(done + _AHEAD, size - 1)]], mask)
                 prefetch(heap, soon)
                 prefetch(heap, soon + length)
             place = _home(key, tag) & mask
             while found < 0:
-                first, slot = slots[np.uint64(2 * place)], slots[np.uint64(2 * place + 1)]
+                first, slot = slots[2 * place], slots[2 * place + 1]
                 if slot == 0:
-                    slots[np.uint64(2 * place)] = (
-                        offsets[count] << _LENGTH_BITS | min(length, _LONGEST) if tag < 0 else key
-                    )
-                    slots[np.uint64(2 * place + 1)] = tag << 32 | count + 1
+                    slots[2 * place] = offsets[count] << _LENGTH_BITS | min(length, _LONGEST) if tag < 0 else key
+                    slots[2 * place + 1] = tag << 32 | count + 1
                     break
                 if slot >> 32 == tag:
                     index, known = (slot & _LOW) - 1, first & _LONGEST

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import shift_right, wrapping_multiply
+from dqkernels.intrinsics import prefetch, shift_right, wrapping_multiply
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutFloats, helper, kernel
 from dqkernels.spans import head
 
@@ -41,7 +41,7 @@ def _mark(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @helper
 def _digit(data: Bytes, at: int, end: int) -> bool:
-    return at < end and 48 <= data[np.uint64(at)] <= 57
+    return at < end and 48 <= data[at] <= 57
 
 
 @helper
@@ -63,7 +63,7 @@ def _parse(data: Bytes, at: int, end: int, decimal: int) -> tuple[float, int]:
 
         first, run, group, lead = at, 0, 0, 0
         while at < end:
-            byte = data[np.uint64(at)]
+            byte = data[at]
             if 48 <= byte <= 57:
                 digits += digits > 0 or byte > 48
                 if digits <= 18:
@@ -142,11 +142,12 @@ def _eight_digits(text: int, length: int) -> int:
 def parse_counts(views: Ints, numbers: OutFloats) -> bool:
     """Read short views that are empty, or just digits with no leading zero. Returns whether all are."""
     for i in range(len(numbers)):
+        prefetch(views, 2 * i + 256)
         start, rest = views[2 * i], views[2 * i + 1]
         length = rest >> 24
         if rest < 0 or (length > 1 and start & 255 == 48):
             return False
-        high, low = _eight_digits(start, min(length, 8)), _eight_digits(rest, max(length - 8, 0))
+        high, low = _eight_digits(start, min(length, 8)), _eight_digits(rest, length - 8) if length > 8 else 0
         if high < 0 or low < 0:
             return False
         numbers[i] = high * _POWERS[max(length - 8, 0)] + low if length else np.nan

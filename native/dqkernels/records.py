@@ -18,7 +18,7 @@ _TILE = 512
 @helper
 def _look_ahead(table: NDArray[Any], codes: Ints, i: int) -> None:
     if len(table) > _CACHED and i + _AHEAD < len(codes):
-        prefetch(table, codes[np.uint64(i + _AHEAD)])
+        prefetch(table, codes[i + _AHEAD])
 
 
 @kernel
@@ -42,16 +42,29 @@ def unpack(records: Bytes, stride: int, bit: int, width: int, bias: int, null: i
     return highest, odd
 
 
+@helper
+def _append(packed: OutBytes, at: int, pending: int, filled: int, bits: int, width: int) -> tuple[int, int, int]:
+    pending, filled = pending | bits << filled, filled + width
+    put_word(packed, at, pending)
+    return at + (filled >> 3), pending >> (filled & ~7), filled & 7
+
+
 @kernel
 def squeeze(codes: Ints, width: int, packed: OutBytes, bit: int) -> None:
     """Append codes of `width` bits to the `bit` that are there."""
     at, filled = bit >> 3, bit & 7
     pending = word(packed, at) & ((1 << filled) - 1)
-    for code in codes:
-        pending |= code << filled
-        put_word(packed, at, pending)
-        filled += width
-        at, pending, filled = at + (filled >> 3), pending >> (filled & ~7), filled & 7
+    fours = len(codes) & ~3 if width <= MAX_WIDTH // 2 else 0
+    for i in range(0, fours, 4):  # each step waits for the last, so they are made few
+        first = codes[i] | codes[i + 1] << width
+        second = codes[i + 2] | codes[i + 3] << width
+        if width <= MAX_WIDTH // 4:
+            at, pending, filled = _append(packed, at, pending, filled, first | second << 2 * width, 4 * width)
+        else:
+            at, pending, filled = _append(packed, at, pending, filled, first, 2 * width)
+            at, pending, filled = _append(packed, at, pending, filled, second, 2 * width)
+    for code in codes[fours:]:
+        at, pending, filled = _append(packed, at, pending, filled, code, width)
 
 
 @kernel
@@ -61,7 +74,7 @@ def pack(codes: Ints, stored: OutInt32s, records: OutBytes, size: int, bit: int)
     for i in range(len(codes)):
         _look_ahead(stored, codes, i)
         prefetch(records, at + 32 * size)
-        put_word(records, at, word(records, at) | (int(np.int64(stored[np.uint64(codes[i])])) << shift))
+        put_word(records, at, word(records, at) | (int(np.int64(stored[codes[i]])) << shift))
         at += size
 
 
@@ -95,7 +108,7 @@ def choose(records: Bytes, size: int, rows: Ints, chosen: OutBytes) -> None:
 def tally(codes: Ints, counts: OutInt32s) -> None:
     for i in range(len(codes)):
         _look_ahead(counts, codes, i)
-        counts[np.uint64(codes[i])] += 1
+        counts[codes[i]] += 1
 
 
 @kernel
@@ -103,9 +116,9 @@ def tally_few(codes: Ints, counts: OutBytes) -> int:
     """Count until a count would pass 127. Returns how many codes were done."""
     for i in range(len(codes)):
         _look_ahead(counts, codes, i)
-        if counts[np.uint64(codes[i])] == 127:
+        if counts[codes[i]] == 127:
             return i
-        counts[np.uint64(codes[i])] += 1
+        counts[codes[i]] += 1
     return len(codes)
 
 
@@ -129,21 +142,21 @@ def sight(codes: Ints, last: int) -> tuple[int, int, bool]:
 @kernel
 def gather_bytes(by_value: Bytes, codes: Ints, out: OutBytes) -> None:
     for i in range(len(codes)):
-        out[i] = by_value[np.uint64(codes[i])]
+        out[i] = by_value[codes[i]]
 
 
 @kernel
 def gather_words(by_value: Ints, codes: Ints, out: OutInts) -> None:
     for i in range(len(codes)):
         _look_ahead(by_value, codes, i)
-        out[i] = by_value[np.uint64(codes[i])]
+        out[i] = by_value[codes[i]]
 
 
 @kernel
 def subtract_gathered(by_value: Floats, codes: Ints, rest: OutFloats) -> None:
     for i in range(len(codes)):
         _look_ahead(by_value, codes, i)
-        rest[i] -= by_value[np.uint64(codes[i])]
+        rest[i] -= by_value[codes[i]]
 
 
 @kernel

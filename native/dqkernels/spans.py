@@ -1,11 +1,14 @@
 """Helpers on runs of bytes, a word at a time."""
 
+import numpy as np
+
 from dqkernels.intrinsics import inner_word, prefetch, put_word, word
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
 
 # A view is a span in two words. Up to INLINE bytes it holds them, and their count in the top byte of 32 bits, so
 # that most cells are looked up without another visit to the text. A longer one is its start and minus its length.
 INLINE = 11
+_KEPT = (-(np.arange(16) < np.arange(INLINE + 1)[:, None]).astype(np.int8)).view(np.int64).ravel()  # masks, by length
 
 
 @helper
@@ -37,7 +40,11 @@ def same(a: Bytes, at: int, b: Bytes, to: int, length: int) -> bool:
 def view(data: Bytes, start: int, length: int) -> tuple[int, int]:
     if length > INLINE:
         return start, -length
-    return head(data, start, length), head(data, start + 8, max(length - 8, 0)) | length << 24
+    if start + 16 <= len(data):
+        first, second = inner_word(data, start), inner_word(data, start + 8)
+    else:
+        first, second = word(data, start), word(data, start + 8)
+    return first & _KEPT[2 * length], second & _KEPT[2 * length + 1] | length << 24
 
 
 @kernel

@@ -145,8 +145,8 @@ def compare(
         elif p != q or p == NULL:
             order[i] = _order(p, q)
         else:
-            at, to = a_offsets[np.uint64(x)], b_offsets[np.uint64(y)]
-            x, y = a_offsets[np.uint64(x + 1)] - at, b_offsets[np.uint64(y + 1)] - to
+            at, to = a_offsets[x], b_offsets[y]
+            x, y = a_offsets[x + 1] - at, b_offsets[y + 1] - to
             left_over = min(x, y)
             while left_over > 0:
                 u, v = head(a_heap, at, left_over), head(b_heap, to, left_over)

@@ -3,14 +3,22 @@
 import numpy as np
 
 from dqkernels.intrinsics import as_bits, as_float, bytes_equal_to, put_word, trailing_zeros, word
-from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutFloats, OutInts, kernel
+from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutFloats, OutInts, helper, kernel
 from dqkernels.spans import copy
 
 # The bits of a symbol's first byte.
 INT, DOUBLE, TEXT = 1, 2, 4
-# What `decode` met. NOT_DIGITS also covers a leading zero.
-NOT_ASCII, NOT_DIGITS, UNKNOWN_TAG, NOT_FINITE = 1, 2, 4, 8
-_ZEROS = 0x3030303030303030
+# What `decode` met. NOT_DIGITS also covers a leading zero. NOT_PLAIN is a dual that is not spelled like -12.5.
+NOT_ASCII, NOT_DIGITS, UNKNOWN_TAG, NOT_FINITE, NOT_PLAIN = 1, 2, 4, 8, 16
+_ZEROS, _NO_DIGIT = 0x3030303030303030, ~0x0F0F0F0F0F0F0F0F
+
+
+@helper
+def _is_plain(data: Bytes, at: int, length: int) -> bool:
+    points = others = 0
+    for i in range(at + (data[at] == 45), at + length):
+        points, others = points + (data[i] == 46), others + (not 48 <= data[i] <= 57)
+    return others == points <= 1
 
 
 @kernel
@@ -24,7 +32,7 @@ def decode(
     """
     size, count, done, seen, padded, met = len(data), 0, 0, 0, False, 0
     while done < size and count < len(numbers):
-        tag = data[np.uint64(done)]
+        tag = data[done]
         if tag == 0 or tag == 3 or tag > 6:
             return count, done, UNKNOWN_TAG
         at, number = done + 1, np.nan
@@ -51,14 +59,15 @@ def decode(
             at += 1
         if at > size:
             break
-        i = np.uint64(count)
-        numbers[i], has_number[i], has_text[i] = number, number == number, tag >= TEXT
+        if tag > TEXT and seen & _NO_DIGIT and not met & NOT_PLAIN and not _is_plain(data, start, length):
+            met |= NOT_PLAIN
+        numbers[count], has_number[count], has_text[count] = number, number == number, tag >= TEXT
         if len(offsets):
             copy(data, start, length, heap, offsets[count])
             offsets[count + 1] = offsets[count] + length
         count += 1
         done = at
-    met |= NOT_ASCII * (seen & ~0x7F7F7F7F7F7F7F7F != 0) | NOT_DIGITS * (padded or seen & ~0x0F0F0F0F0F0F0F0F != 0)
+    met |= NOT_ASCII * (seen & ~0x7F7F7F7F7F7F7F7F != 0) | NOT_DIGITS * (padded or seen & _NO_DIGIT != 0)
     return count, done, met
 
 

@@ -1,7 +1,5 @@
 """Turns verdicts (0 passes, 1 fails, 2 is skipped) into bitmaps and counts."""
 
-import numpy as np
-
 from dqkernels.intrinsics import shift_right, trailing_zeros, word, wrapping_multiply
 from dqkernels.kernel import Bytes, Int32s, Ints, OutBytes, OutInt32s, OutInts, brief, kernel
 
@@ -32,9 +30,9 @@ def sieve(notable: Bytes, codes: Ints, rows: OutInt32s) -> int:
     for start in range(0, len(codes), 64):  # so that no lookup waits for the one before, and few branches are guessed
         some, marks = codes[start : start + 64], 0
         for i in range(len(some)):
-            marks |= (notable[np.uint64(some[i])] != 0) << i
+            marks |= (notable[some[i]] != 0) << i
         while marks:
-            rows[np.uint64(count)] = start + trailing_zeros(marks)
+            rows[count] = start + trailing_zeros(marks)
             count, marks = count + 1, marks & marks - 1
     return count
 
@@ -45,9 +43,9 @@ def settle_some(rows: Int32s, codes: Ints, by_value: Bytes, bitmap: OutBytes, fa
     """`settle`, where only these rows may not pass. `failing` gets codes, and needs room for all the rows."""
     failed = skipped = 0
     for row in rows:
-        code = codes[np.uint64(row)]
-        verdict = by_value[np.uint64(code)]
-        bitmap[np.uint64(row >> 3)] |= (verdict & 1) << (row & 7)
-        failing[np.uint64(failed)] = code
+        code = codes[row]
+        verdict = by_value[code]
+        bitmap[row >> 3] |= (verdict & 1) << (row & 7)
+        failing[failed] = code
         failed, skipped = failed + (verdict & 1), skipped + (verdict >> 1)
     return failed, skipped

@@ -12,6 +12,7 @@ from dqengine.errors import FileError
 from dqengine.formats.csv.rows import NO_DELIMITER, split
 from dqengine.formats.files import InputFile
 from dqengine.formats.qvd.header import MAX_FIELDS
+from dqengine.table.arrays import NO_BYTES, Array
 from dqengine.table.column import folded
 from dqkernels.delimited import CELLS, FILLED, LINE
 
@@ -27,7 +28,7 @@ class Chunked(Protocol):
 
     def describe(self) -> dict[str, object]: ...
 
-    def chunks(self, size: int | None = None) -> Generator[bytes]: ...
+    def chunks(self, size: int | None = None) -> Generator[Array]: ...
 
 
 @dataclass
@@ -48,7 +49,7 @@ class _Row:
 def find(text: Chunked, delimiter: str | None, header_line: int | None, expected: Collection[str]) -> Layout:
     """`expected` are column names that the ruleset uses: the surest sign of the header."""
     with contextlib.closing(text.chunks(1 << 16)) as chunks:
-        start = next(chunks, b"")
+        start = next(chunks, NO_BYTES).tobytes()
     _refuse_other_formats(text.file, start)
     said = _SEP_LINE.match(start)
     given = delimiter or (said[1].decode() if said else None)

@@ -53,7 +53,7 @@ class _File:
         with contextlib.closing(self.text.chunks()) as chunks:
             yield self._batches(chunks)
 
-    def _batches(self, chunks: Iterator[bytes]) -> Iterator[Rows]:
+    def _batches(self, chunks: Iterator[Array]) -> Iterator[Rows]:
         layout, file = self.layout, self.text.file
         self.title_rows = self.empty_rows = waiting = 0
         chunks = progress.track(chunks, f"Reading {file.path.name}", file.size // CHUNK + 1)

@@ -44,7 +44,7 @@ class Rows:
 
 
 def split(
-    chunks: Iterable[bytes], file: InputFile, delimiter: str, width: int, trim: bool = True, line: int = 1
+    chunks: Iterable[Array], file: InputFile, delimiter: str, width: int, trim: bool = True, line: int = 1
 ) -> Iterator[Rows]:
     """A batch stays valid until the one after the next is asked for, so that one can be encoded meanwhile."""
     room = max(_CELLS // (width + 2), 64) | 8  # an odd stride keeps the columns out of each other's cache lines
@@ -54,7 +54,8 @@ def split(
     data = np.empty(0, np.uint8)
     for chunk in itertools.chain(chunks, [None]):
         final = chunk is None
-        data = np.concatenate([data, np.frombuffer(chunk or b"", np.uint8)])
+        if chunk is not None:
+            data = np.append(data, chunk) if len(data) else chunk
         count = room
         while count == room:
             count, used, line, quote = delimited.tokenise(

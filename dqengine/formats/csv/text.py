@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import io
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from dqengine.errors import FileError
 from dqengine.formats.files import InputFile
+from dqengine.table.arrays import Array
 
 CHUNK = 3 << 20
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
@@ -31,29 +33,34 @@ class Text:
         """The file, and its bytes once decompressed."""
         with self.file.open() as stream:
             compression = COMPRESSIONS.get(self.file.path.suffix.lower())
-            yield (
-                stream,
-                (
-                    pa.CompressedInputStream(pa.PythonFile(_Borrowed(stream), "r"), compression)
-                    if compression
-                    else stream
-                ),
-            )
+            if compression:
+                yield (
+                    stream,
+                    io.BufferedReader(pa.CompressedInputStream(pa.PythonFile(_Borrowed(stream), "r"), compression)),
+                )
+            else:
+                yield stream, stream
 
-    def chunks(self, size: int | None = None) -> Generator[bytes]:
-        """ASCII reads the same in every encoding that we look for, so the choice waits for the first other byte."""
+    def chunks(self, size: int | None = None) -> Generator[Array]:
+        """Each is the caller's to change.
+
+        ASCII reads the same in every encoding that we look for, so the choice waits for the first other byte.
+        """
         self.encoding, offset, given = self._declared, 0, 0
         decoder = codecs.getincrementaldecoder(self.encoding)() if self.encoding else None
         with self._open() as (stored, stream):
-            while chunk := stream.read(size or CHUNK):
-                if decoder is None and not chunk.isascii():
-                    chunk += stream.read(_SAMPLE)
-                    self.encoding = self._detect(chunk, offset)
+            while len(chunk := _lines(stream, size or CHUNK)):
+                is_ascii = chunk.max() < 128
+                if decoder is None and not is_ascii:
+                    chunk = np.append(chunk, np.frombuffer(stream.read(_SAMPLE), np.uint8))
+                    self.encoding = self._detect(chunk.tobytes(), offset)
                     decoder = codecs.getincrementaldecoder(self.encoding)()
-                converted = self._convert(decoder, chunk, offset) if decoder else chunk
+                converted = chunk
+                if decoder and not (self.encoding in ("utf-8", "cp1252") and is_ascii and not decoder.getstate()[0]):
+                    converted = self._convert(decoder, chunk.tobytes(), offset)
                 given += len(converted)
                 self.expansion = given / stored.tell()
-                yield converted if offset else converted.removeprefix(codecs.BOM_UTF8)
+                yield converted
                 offset += len(chunk)
             if decoder:
                 yield self._convert(decoder, b"", offset)
@@ -70,11 +77,10 @@ class Text:
             raise self._undecodable(offset + start, "UTF-8, UTF-16 or Windows-1252")
         return codecs.lookup(min((fit.encoding for fit in fits), key=_ENCODINGS.index)).name
 
-    def _convert(self, decoder: codecs.IncrementalDecoder, chunk: bytes, offset: int) -> bytes:
-        if self.encoding in ("utf-8", "cp1252") and chunk.isascii() and not decoder.getstate()[0]:
-            return chunk
+    def _convert(self, decoder: codecs.IncrementalDecoder, chunk: bytes, offset: int) -> Array:
         try:
-            return decoder.decode(chunk, final=not chunk).encode()
+            text = decoder.decode(chunk, final=not chunk)
+            return np.frombuffer(bytearray(text if offset else text.removeprefix("\ufeff"), "utf-8"), np.uint8)
         except UnicodeError as error:
             raise self._undecodable(offset + getattr(error, "start", 0), str(self.encoding)) from None
 
@@ -84,6 +90,15 @@ class Text:
             for start in range(0, offset, CHUNK):
                 line += lenient.decode(stream.read(min(CHUNK, offset - start))).count("\n")
         return self.file.error(f"line {line:,} is not {encoding} text; give the table csv: {{encoding: NAME}}")
+
+
+def _lines(stream: BinaryIO, size: int) -> Array:
+    """`size` bytes and the rest of their last line, so that a chunk seldom has to be joined to the one before."""
+    chunk = np.empty(size + size // 16, np.uint8)
+    filled = stream.readinto(chunk[:size])  # type: ignore[attr-defined]
+    rest = np.frombuffer(stream.readline(size // 16), np.uint8)
+    chunk[filled : filled + len(rest)] = rest
+    return chunk[: filled + len(rest)]
 
 
 class _Borrowed:

@@ -19,6 +19,7 @@ from dqengine.table.values import Held, Values
 from dqkernels import hashing, symbols
 
 _CHUNK = 1 << 18
+_FEW = 32
 
 Mark = tuple[int, int]  # a symbol's index and its byte
 
@@ -80,6 +81,10 @@ class Symbols(Values):
             return spelling_traits(self.texts, duals)
         return np.zeros(self.size, np.uint8)
 
+    @property
+    def has_dates(self) -> bool:
+        return bool(self._decoded.met & symbols.NOT_PLAIN) and super().has_dates
+
     @once
     def long(self) -> Mask:
         return np.zeros(self.size, np.bool_)
@@ -91,7 +96,7 @@ class Symbols(Values):
         if self._decoded.texts is not None and not self.has_number.any():
             return Held(texts=arrays.take(self.texts, indices), number_format=self.format)
         marks = self._decoded.marks
-        if len(indices) * _CHUNK > self.field.length or not len(indices) or self._decoded.texts is not None:
+        if not 0 < len(indices) < len(marks) + _FEW or self._decoded.texts is not None:
             return super().take(indices)
         numbers, texts = np.empty(len(indices)), dict[int, Texts]()
         chunks = np.searchsorted([first for first, _ in marks[:-1]], indices, "right") - 1
