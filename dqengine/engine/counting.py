@@ -136,12 +136,14 @@ def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int) -> Counts
         values = [] if loaded.table.malformed and loaded.has_secrets else _commonest(outcome, commonest)
         return RuleCounts(result, against, outcome.tolerate, values)
 
+    with parallel.suited_to(rows // 100):  # on shorter bitmaps the work is mostly Python's
+        by_rule = parallel.each(count_rule, outcomes)
     by_dimension = {name: [o for o in outcomes if o.dimension == name] for name in get_args(Dimension)}
     return Counts(
         rows,
         arrays.count_bits(issues(outcomes, rows)),
         {name: arrays.count_bits(issues(these, rows)) for name, these in by_dimension.items() if these},
-        {outcome.name: count_rule(outcome) for outcome in outcomes},
+        {outcome.name: counted for outcome, counted in zip(outcomes, by_rule, strict=True)},
     )
 
 

@@ -11,7 +11,7 @@ from dqengine.engine.plan import Plan, TablePlan
 from dqengine.errors import FIELD_MISSING, FileError, RulesetError, unknown
 from dqengine.expr import syntax
 from dqengine.expr.expression import Expression
-from dqengine.formats.csv.reader import CsvOptions
+from dqengine.formats.csv.options import CsvOptions
 from dqengine.formats.opening import open_source
 from dqengine.ruleset import paths
 from dqengine.ruleset.model import HAS_ANY_ISSUE, TableSpec

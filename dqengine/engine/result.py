@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import BaseModel, Field, PrivateAttr
 
 from dqengine.errors import DQError, FileError, GateError
 
@@ -20,8 +20,6 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
     def to_json(self) -> str:
         """Pure ASCII, so that it survives any console and any default encoding."""
         return json.dumps(self.model_dump(mode="json"), indent=1) + "\n"

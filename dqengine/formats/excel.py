@@ -11,8 +11,6 @@ from dqengine.formats.files import InputFile
 from dqengine.table.arrays import Array
 from dqengine.table.column import folded
 
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-
 
 class Sheet:
     def __init__(self, file: InputFile, name: str | None, expected: Collection[str]) -> None:

@@ -1,6 +1,5 @@
 """Chooses the format for what the user gave as a source."""
 
-import dataclasses
 import fnmatch
 import glob
 import os
@@ -8,17 +7,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dqengine.errors import FILE_MISSING, FileError, RulesetError
-from dqengine.formats import excel
-from dqengine.formats.csv.reader import CsvOptions, CsvSource
-from dqengine.formats.csv.text import Text
+from dqengine.formats.csv.options import CsvOptions
 from dqengine.formats.files import InputFile
 from dqengine.formats.frames import FrameSource
-from dqengine.formats.parquet import ParquetSource
 from dqengine.formats.pyqvd_tables import PyqvdSource, is_pyqvd_table
 from dqengine.formats.qvd.reader import QvdSource
 from dqengine.formats.source import Source
 
-_FORMATS = {".qvd": "qvd", ".parquet": "parquet", ".pq": "parquet"} | dict.fromkeys(excel.SUFFIXES, "excel")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_FORMATS = {".qvd": "qvd", ".parquet": "parquet", ".pq": "parquet"} | dict.fromkeys(_WORKBOOKS, "excel")
 
 
 def open_source(given: object, zone: str, options: CsvOptions | None = None) -> Source:
@@ -50,16 +47,19 @@ def _open_files(paths: Sequence[Path], zone: str, options: CsvOptions) -> Source
     for file, kind in zip(files, kinds, strict=True):
         if kind != kinds[0]:
             raise file.error(f"is not of the same format as {paths[0]}; narrow the pattern to one format")
-    match kinds[0]:
-        case "qvd":
-            return QvdSource(files)
-        case "parquet":
-            return ParquetSource(files, zone)
-        case "excel":
-            sheets = [excel.Sheet(file, options.sheet, options.expected) for file in files]
-            return CsvSource(sheets, dataclasses.replace(options, delimiter=","))
-        case _:
-            return CsvSource([Text(file, options.encoding) for file in files], options)
+    if kinds[0] == "qvd":
+        return QvdSource(files)
+    # Imported late, like all that a check of QVDs can do without.
+    from dqengine.formats import excel, parquet
+    from dqengine.formats.csv.reader import CsvSource
+    from dqengine.formats.csv.text import Text
+
+    if kinds[0] == "parquet":
+        return parquet.ParquetSource(files, zone)
+    if kinds[0] == "excel":
+        sheets = [excel.Sheet(file, options.sheet, options.expected) for file in files]
+        return CsvSource(sheets, options._replace(delimiter=","))
+    return CsvSource([Text(file, options.encoding) for file in files], options)
 
 
 def refuse_overwriting(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:

@@ -5,9 +5,10 @@ import os
 import re
 import zoneinfo
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar, Union
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic_core import core_schema
 
 from dqengine.checks import GATES, RULES
 from dqengine.checks.gates import Gate
@@ -29,24 +30,33 @@ _RESERVED_RULES = (HAS_ANY_ISSUE, EXPRESSION_HAZARD, MALFORMED_ROW, MALFORMED_LI
 _RESERVED_FILES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|dq_(summary|rules|history|segments)", re.IGNORECASE)
 
 
-def _one_of(base: Any, kinds: Mapping[str, Any], noun: str, example: str) -> PlainValidator:
-    """Each kind is known by its key."""
+class _OneOf:
+    """Each kind is known by its key. Unlike with a union, only the kinds that a ruleset uses are built."""
 
-    def validate(given: Any) -> Any:
-        if isinstance(given, base):
+    def __init__(self, base: Any, kinds: Mapping[str, Any], noun: str, example: str) -> None:
+        self.base, self.kinds, self.noun, self.example = base, kinds, noun, example
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_plain_validator_function(self._validate)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        for kind in self.kinds.values():
+            kind.model_rebuild()
+        return handler(core_schema.union_schema([kind.__pydantic_core_schema__ for kind in self.kinds.values()]))
+
+    def _validate(self, given: Any) -> Any:
+        if isinstance(given, self.base):
             return given
+        noun = self.noun
         if not isinstance(given, Mapping) or not given:
-            raise ValueError(f"a {noun} is a mapping, such as {example}")
-        found = [key for key in given if key in kinds]
+            raise ValueError(f"a {noun} is a mapping, such as {self.example}")
+        found = [key for key in given if key in self.kinds]
         if len(found) > 1:
             raise ValueError(f"a {noun} is of one kind, but this has {found[0]} and {found[1]}; make it two {noun}s")
         if not found:
-            raise ValueError(
-                unknown(f"kind of {noun}", str(next((k for k in given if k not in base.model_fields), "")), kinds)
-            )
-        return kinds[found[0]].model_validate(given)
-
-    return PlainValidator(validate, json_schema_input_type=Union[*kinds.values()])
+            stray = next((key for key in given if key not in self.base.model_fields), "")
+            raise ValueError(unknown(f"kind of {noun}", str(stray), self.kinds))
+        return self.kinds[found[0]].model_validate(given)
 
 
 def _field_name(name: str) -> str:
@@ -106,8 +116,8 @@ class _Nullable:
 
 
 OrEmpty = Annotated[T, BeforeValidator(lambda given: {} if given is None else given), _Nullable()]
-AnyRule = Annotated[Rule, _one_of(Rule, RULES, "rule", "{required: CustomerID}")]
-AnyGate = Annotated[Gate, _one_of(Gate, GATES, "gate", "{measure: sum, of: Amount, min: 0}")]
+AnyRule = Annotated[Rule, _OneOf(Rule, RULES, "rule", "{required: CustomerID}")]
+AnyGate = Annotated[Gate, _OneOf(Gate, GATES, "gate", "{measure: sum, of: Amount, min: 0}")]
 RuleName = Annotated[Text, AfterValidator(_rule_name)]
 PathText = Annotated[str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)]
 
@@ -187,7 +197,7 @@ class TableSpec(Options):
     origin: Origin | None = None
     include: Includes = []
     sheet: Text | None = None
-    csv: OrEmpty[CsvSpec] = CsvSpec()
+    csv: OrEmpty[CsvSpec] = CsvSpec.model_construct()
     verbatim: bool = False
     columns: OrEmpty[dict[Text, Annotated[ColumnSpec, shorthand("type", ColumnSpec)]]] = {}
     affinity: Literal["numeric"] | None = None
@@ -200,7 +210,7 @@ class TableSpec(Options):
     segment_by: Text | None = None
     prefix: Annotated[Text, AfterValidator(lambda prefix: prefix and _field_name(prefix))] = "DQ_"
     min_score: Share | None = None
-    rows: RowBounds = RowBounds()
+    rows: RowBounds = RowBounds.model_construct()
 
     @property
     def is_checked(self) -> bool:
@@ -270,7 +280,7 @@ class Ruleset(Options):
     on_error: Literal["stop", "continue"] = "stop"
     stop_on_fail: bool = False
     alerts: Annotated[list[Alert], OneOrMany()] = []
-    audit: OrEmpty[AuditSpec] = AuditSpec()
+    audit: OrEmpty[AuditSpec] = AuditSpec.model_construct()
     tables: dict[Annotated[Text, AfterValidator(_table_name)], OrEmpty[TableSpec]]
 
     _document: Document = PrivateAttr(default_factory=Document)

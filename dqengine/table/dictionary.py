@@ -10,7 +10,7 @@ from dqkernels import interning, spans
 
 _STEP = 1 << 15
 _TRIALS = [(1 << 17, 0.98), (1 << 21, 0.8)]  # a dictionary of this many texts does not pay if this share was new
-_FEW_SLOTS = 1 << 16
+_FEW_SLOTS, _MANY_SLOTS = 1 << 16, 1 << 19
 
 
 class Dictionary:
@@ -55,16 +55,22 @@ class Dictionary:
             )
             if not len(rows := rows[done:]):
                 return codes
+            leaps = places < _FEW_SLOTS or (places < _MANY_SLOTS and self._population > 1.25 * places)
             with memory.for_lookups():
-                larger = np.zeros(len(self.slots) * (4 if places < _FEW_SLOTS else 2), np.int64)
+                # Filled, since a page that is read before it is written faults twice.
+                larger = np.full(len(self.slots) * (4 if leaps else 2), 0, np.int64)
             interning.rehash(self.slots, larger)
             self.slots = larger
 
+    @property
+    def _population(self) -> float:
+        """How many texts there are to draw from, as far as the repeats so far tell."""
+        return self.seen**2 / (2 * (self.seen - self.count) + 1)
+
     def _is_futile(self) -> bool:
-        """Draws from few enough texts also begin by being all new. The repeats so far tell how many there are."""
-        if not any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS):
-            return False
-        return self.seen**2 / (2 * (self.seen - self.count) + 1) > self.expected / 3
+        """Draws from few enough texts also begin by being all new."""
+        mostly_new = any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS)
+        return mostly_new and self._population > self.expected / 3
 
     def _make_room(self, tags: Array) -> None:
         """For the views that have these. Room that is never touched costs nothing, so there is plenty."""

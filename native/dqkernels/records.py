@@ -32,6 +32,7 @@ def unpack(records: Bytes, stride: int, bit: int, width: int, bias: int, null: i
         tile, first = codes[start : start + _TILE], bit + start * stride
         if (first + len(tile) * stride >> 3) + 8 <= len(records):
             for row in range(len(tile)):
+                prefetch(records, first + (row + _TILE // 4) * stride >> 3)
                 tile[row] = inner_word(records, first + row * stride >> 3)
         else:
             for row in range(len(tile)):

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from dqengine.errors import counted
 from dqengine.formats.csv import layout as layouts
 from dqengine.formats.csv.encoder import Encoder
 from dqengine.formats.csv.layout import Chunked
+from dqengine.formats.csv.options import CsvOptions
 from dqengine.formats.csv.rows import NO_DELIMITER, Rows, split
 from dqengine.formats.csv.text import CHUNK
 from dqengine.formats.qvd.header import MAX_ROWS
@@ -24,17 +24,6 @@ from dqengine.table.dictionary import Dictionary
 from dqkernels.delimited import CELLS, FILLED, LINE, REST_END, REST_START
 
 _MANY_ROWS = 1_000_000
-
-
-@dataclass(frozen=True)
-class CsvOptions:
-    delimiter: str | None = None
-    encoding: str | None = None
-    header: int | None = None
-    nulls: Sequence[str] = ()
-    verbatim: bool = False
-    sheet: str | None = None
-    expected: Collection[str] = ()  # column names that the ruleset uses
 
 
 class _File:
