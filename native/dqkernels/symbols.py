@@ -23,11 +23,11 @@ def _is_plain(data: Bytes, at: int, length: int) -> bool:
 
 @kernel
 def decode(
-    data: Bytes, numbers: OutFloats, has_number: OutBytes, has_text: OutBytes, offsets: OutInts, heap: OutBytes
+    data: Bytes, numbers: OutFloats, has_number: OutBytes, has_text: OutBytes, offsets: OutInts, starts: OutInts
 ) -> tuple[int, int, int]:
     """Decode whole symbols until `data` or `numbers` runs out.
 
-    Texts are appended to `heap` from offsets[0], unless `offsets` is empty. The heap needs room for all of `data`.
+    Unless `offsets` is empty, it gets the texts' ends, counted on from offsets[0], and `starts` their places in `data`.
     Returns the symbols and bytes read, and what it met.
     """
     size, count, done, seen, padded, met = len(data), 0, 0, 0, False, 0
@@ -63,8 +63,7 @@ def decode(
             met |= NOT_PLAIN
         numbers[count], has_number[count], has_text[count] = number, number == number, tag >= TEXT
         if len(offsets):
-            copy(data, start, length, heap, offsets[count])
-            offsets[count + 1] = offsets[count] + length
+            starts[count], offsets[count + 1] = start, offsets[count] + length
         count += 1
         done = at
     met |= NOT_ASCII * (seen & ~0x7F7F7F7F7F7F7F7F != 0) | NOT_DIGITS * (padded or seen & _NO_DIGIT != 0)

@@ -16,7 +16,7 @@ from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.equality import Repeats
 from dqengine.table.reading import spelled, spelling_traits
 from dqengine.table.values import Held, Values
-from dqkernels import hashing, symbols
+from dqkernels import hashing, spans, symbols
 
 _CHUNK = 1 << 18
 _FEW = 32
@@ -32,7 +32,7 @@ class _Decoded:
     marks: list[Mark]  # one for each chunk, so that a few symbols can be decoded alone
     texts: Texts | None = None
     met: int = 0  # the kernel's bits
-    all_differ: bool = False  # whether that is known already
+    seen: Array | None = None  # a bitmap of the numbers, for as long as it shows that they all differ
 
 
 class Symbols(Values):
@@ -90,7 +90,7 @@ class Symbols(Values):
         return np.zeros(self.size, np.bool_)
 
     def find_repeats(self) -> Repeats:
-        return Repeats() if self._decoded.all_differ else super().find_repeats()
+        return Repeats() if self._decoded.seen is not None else super().find_repeats()
 
     def take(self, indices: Array) -> Values:
         if self._decoded.texts is not None and not self.has_number.any():
@@ -135,8 +135,11 @@ class Symbols(Values):
         return not self._decoded.met & symbols.NOT_FINITE and not len(self.repeats.at)
 
     def raw(self) -> Iterator[Array]:
-        for start in range(0, self.field.length, 4 * _CHUNK):
-            yield self.qvd.read(self.field.offset + start, min(4 * _CHUNK, self.field.length - start))
+        field, step = self.field, 4 * _CHUNK
+        return parallel.ordered(
+            lambda start: self.qvd.read(field.offset + start, min(step, field.length - start)),
+            range(0, field.length, step),
+        )
 
     def _decode(
         self,
@@ -147,31 +150,20 @@ class Symbols(Values):
         to_the_end: bool = True,
     ) -> _Decoded:
         (first, at), (last, stop) = between or ((0, 0), (self.field.symbols, self.field.length))
-        count, done, chunk, file, name = last - first, 0, _CHUNK, self.qvd.file, self.field.name
+        count = last - first
         kept = np.empty(count + 1) if with_numbers else None
         decoded = _Decoded(np.zeros(count + 1, np.bool_), np.zeros(count + 1, np.bool_), kept, [(first, at)])
+        decoded.seen = np.zeros(1 << count.bit_length(), np.uint8) if compares else None
         offsets = np.zeros(count + 2, np.int64) if with_texts else arrays.NO_INTS
         heap = np.empty(stop - at if with_texts else 0, np.uint8)
-        seen = np.zeros(1 << count.bit_length(), np.uint8) if compares else None
-        while at < stop and (to_the_end or done < count):
-            data = self.qvd.read(self.field.offset + at, min(chunk, stop - at))
-            room = min(count - done, len(data))
-            numbers = np.empty(room) if kept is None else kept[done : done + room]
-            has_number, has_text = (mask[done:].view(np.uint8) for mask in (decoded.has_number, decoded.has_text))
-            found, used, met = symbols.decode(data, numbers, has_number, has_text, offsets[done:], heap)
-            if met & symbols.UNKNOWN_TAG:
-                raise damaged(file, f'symbol {first + done + found + 1:,} of "{name}" is of no known type')
-            if not found and (done == count or len(data) == stop - at):
-                break
-            if seen is not None and not hashing.all_new(numbers[:found], seen):
-                seen = None
-            chunk = _CHUNK if found else 4 * chunk  # one symbol may be longer than a chunk
-            done, at = done + found, at + used
-            decoded.met |= met
-            decoded.marks.append((first + done, at))
-        if done < count or (to_the_end and at < stop):
-            raise damaged(file, f'"{name}" does not have the {self.field.symbols:,} symbols that its header counts')
-        decoded.all_differ = seen is not None
+
+        def copy_texts(chunk: tuple[Array, Array, Array]) -> None:
+            data, starts, edges = chunk
+            spans.gather_spans(data, starts, edges, heap[: edges[-1]])
+
+        # Only one thread can find where symbols begin, but any can fill the new memory.
+        with parallel.suited_to(len(heap) // 100):
+            parallel.drain(copy_texts, self._walk(decoded, offsets, stop, to_the_end))
         if kept is not None:
             kept[count] = np.nan
         if with_texts:
@@ -180,5 +172,33 @@ class Symbols(Values):
             try:
                 decoded.texts.validate(full=bool(decoded.met & symbols.NOT_ASCII))
             except pa.ArrowInvalid:
-                raise damaged(file, f'"{name}" has text that is not UTF-8') from None
+                raise damaged(self.qvd.file, f'"{self.field.name}" has text that is not UTF-8') from None
         return decoded
+
+    def _walk(
+        self, decoded: _Decoded, offsets: Array, stop: int, to_the_end: bool
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Fills in all but the texts. For those it gives each chunk, their places in it, and their offsets."""
+        ((first, at),), count, done, chunk = decoded.marks, len(decoded.has_text) - 1, 0, _CHUNK
+        file, name = self.qvd.file, self.field.name
+        while at < stop and (to_the_end or done < count):
+            data = self.qvd.read(self.field.offset + at, min(chunk, stop - at))
+            room = min(count - done, len(data) // 2 + 1)
+            numbers = np.empty(room) if decoded.numbers is None else decoded.numbers[done : done + room]
+            starts = np.empty(room, np.int64) if len(offsets) else offsets
+            has_number, has_text = (mask[done:].view(np.uint8) for mask in (decoded.has_number, decoded.has_text))
+            found, used, met = symbols.decode(data, numbers, has_number, has_text, offsets[done:], starts)
+            if met & symbols.UNKNOWN_TAG:
+                raise damaged(file, f'symbol {first + done + found + 1:,} of "{name}" is of no known type')
+            if not found and (done == count or len(data) == stop - at):
+                break
+            if len(offsets):
+                yield data, starts[:found], offsets[done : done + found + 1]
+            if decoded.seen is not None and not hashing.all_new(numbers[:found], decoded.seen):
+                decoded.seen = None
+            chunk = _CHUNK if found else 4 * chunk  # one symbol may be longer than a chunk
+            done, at = done + found, at + used
+            decoded.met |= met
+            decoded.marks.append((first + done, at))
+        if done < count or (to_the_end and at < stop):
+            raise damaged(file, f'"{name}" does not have the {self.field.symbols:,} symbols that its header counts')
