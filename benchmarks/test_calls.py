@@ -193,11 +193,14 @@ def test_the_report_and_the_history(race, large, tmp_path, monkeypatch):
         original = getattr(folders.Folder, method)
         monkeypatch.setattr(folders.Folder, method, lambda *a, f=original: spent.append(call(lambda: f(*a)).seconds))
 
-    def attempt(without):
+    runs = []
+
+    def attempt():
         (tmp_path / "sales.qvd").unlink(missing_ok=True)
         spent.clear()
         run = call(lambda: counts(folder, "qvd", out=tmp_path))
-        return Run(run.seconds - without * sum(spent), None, run.output)
+        runs.append(run)
+        return Run(run.seconds - sum(spent), None, run.output)
 
-    rival = {"less the time in them": lambda: attempt(True)}
-    race("Against itself", "With scores, history and report, in process", lambda: attempt(False), rival, target=1 / 1.1)
+    rival = {"the same run, less the time in them": attempt}
+    race("Against itself", "With scores, history and report, in process", runs.pop, rival, target=1 / 1.1)

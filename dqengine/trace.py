@@ -55,8 +55,9 @@ def step(kind: str, **details: object) -> Iterator[dict[str, object]]:
         outcome["status"] = "ERROR"
         raise
     finally:
-        outcome |= {"seconds": round(time.perf_counter() - started, 3), "peak_mb": peak_bytes() >> 20}
-        event(f"{kind} end", logging.INFO, **details, **outcome)
+        if log.isEnabledFor(logging.INFO):
+            outcome |= {"seconds": round(time.perf_counter() - started, 3), "peak_mb": peak_bytes() >> 20}
+            event(f"{kind} end", logging.INFO, **details, **outcome)
 
 
 class Lines(logging.Formatter):

@@ -316,3 +316,20 @@ def test_excel(tmp_path):
 def test_files_that_cannot_be_read(tmp_path, content, message):
     with pytest.raises(FileError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " "])
+@pytest.mark.parametrize("seed", range(4))
+def test_long_runs_of_plain_cells_among_odd_ones(tmp_path, seed, delimiter):
+    rng = random.Random(seed)
+    odd = ["", " a", "b ", 'say "hi"', "two\nlines", "a,b\tc", "x" * 200, "x" * 63 + " y", "é"]
+    rows = [
+        [f"r{n}", *(rng.choice(odd) if rng.random() < 0.15 else "w" * rng.randrange(1, 20) for _ in range(6))]
+        for n in range(400)
+    ]
+    with (path := tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=delimiter, lineterminator=["\n", "\r\n"][seed % 2]).writerows([[*"abcdefg"], *rows])
+    verbatim = seed > 1
+    table = validate(path, {"R": {"required": "a"}}, csv={"delimiter": delimiter, "verbatim": verbatim}).flagged()
+    expected = [[(cell if verbatim else cell.strip(" ")) or None for cell in row] for row in rows]
+    assert [list(row.values()) for row in table.select(range(7)).to_pylist()] == expected

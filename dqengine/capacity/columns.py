@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from dqengine.capacity.ledger import Ledger, Stage
+from dqengine.capacity.ledger import ROWS, Ledger, Stage
 from dqengine.capacity.sketch import ColumnSketch, Sketch
 from dqengine.engine.plan import TablePlan
 from dqengine.table.column import find_name
@@ -92,30 +92,22 @@ class Columns(Ledger):
             values * column.text_bytes * 0.4 if values >= rows else 16 * 2 ** math.ceil(math.log2(max(values, 1) * 1.6))
         )
 
-    def decode(self, name: str, texts: bool = False) -> None:
+    def decode(self, name: str, texts: bool = False, numbers: bool = True) -> None:
+        """Without `numbers`, whole ones are only compared in passing."""
         column = self.columns[name]
         if self.sketch.format != "qvd" or name not in self.sketch.columns:
             return
         is_text, copies = column.kind == "text", 1 + (self.sketch.files > 1)
         passes = int(self.is_first("decode", name))
-        self.kept["values"] += passes * column.values * 11 * copies
+        self.kept["values"] += passes * column.values * 3 * copies
+        if numbers and not is_text and self.is_first("numbers", name):
+            self.kept["values"] += column.values * 8 * copies
         if (is_text or texts) and column.text_bytes and self.is_first("texts", name):
             self.kept["values"] += column.values * (column.text_bytes + 8) * copies
+            self.add("values", name, column.values, {"text copied": 1, "symbol byte": column.text_bytes}, sliced=True)
             passes += not is_text
         self.add("values", name, passes * column.values, {"symbol": 1, "symbol byte": column.symbol_bytes})
         self.add("values", "files", passes * self.sketch.files, {"field of a file": 1})
-
-    def read_numbers(self, name: str) -> None:
-        """Whether a spelling is a date's, or shows decimals, is seen by parsing it."""
-        column = self.columns[name]
-        self.decode(name, texts=column.kind == "decimal")
-        if (
-            self.sketch.format == "qvd"
-            and column.kind == "decimal"
-            and column.text_bytes
-            and self.is_first("traits", name)
-        ):
-            self.add("values", name, column.values, {"number parsed": 1}, sliced=True)
 
     def spell(self, name: str) -> None:
         self.decode(name, texts=True)
@@ -123,11 +115,21 @@ class Columns(Ledger):
             self.add("values", name, column.values, {"symbol written": 2}, sliced=True)
             self.kept["values"] += 20 * column.values
 
-    def count(self, name: str) -> None:
-        if self.is_first("count", name):
-            units = {"code": 1, "record byte": self.record_bytes}
-            self.add("values", name, self.rows, units | self.lookup(name, 4), sliced=True)
-            self.kept["values"] += 4 * self.columns[name].values
+    def count(self, name: str, exactly: bool = True, stage: Stage = "values") -> None:
+        """Otherwise, only which values are held. A text file's reader knows that, and a QVD's order shows it."""
+        sketch, values = self.sketch, self.columns[name].values
+        is_sighted = not exactly and sketch.format == "qvd" and sketch.files == 1
+        if ("count", name) in self._done or (sketch.format == "csv" and not exactly):
+            return
+        if sketch.format != "qvd" and values >= self.rows:  # the values are the rows
+            return
+        if not self.is_first("sight" if is_sighted else "count", name):
+            return
+        units = {"code swept": 0.7} if is_sighted else {"code": 1} | self.lookup(name, 4)
+        if stage == "values" and self.is_first("pass", ""):  # the scan reads the records anyway
+            units["record byte"] = self.record_bytes
+        self.add(stage, ROWS, self.rows, units)
+        self.kept[stage] += 0 if is_sighted else values * (1 if 2 * values >= self.rows else 4)
 
     @property
     def record_bytes(self) -> float:
@@ -139,17 +141,23 @@ class Columns(Ledger):
         return {"gather": 1, "far gather": _far(values * size) * (values < 0.8 * self.rows)}
 
     def find_repeats(self, name: str, stage: Stage = "values") -> None:
-        self.decode(name)
-        if self.is_first("repeats", name):
-            column = self.columns[name]
-            unit = "text key" if column.kind == "text" else "close key" if column.is_dense else "scattered key"
-            self.add(
-                stage,
-                name,
-                hashed(column.values) if unit == "scattered key" else column.values,
-                {unit: 1, "text byte passed": column.text_bytes * (column.kind == "text")},
-            )
-            repeated = max(0, column.values - column.distinct)
-            self.add(stage, name, repeated, {"joined number": 1})
-            self.kept[stage] += 8 * repeated
-            self.passing[stage].append(column.values * {"text key": 20, "close key": 1, "scattered key": 8}[unit])
+        column, sketch = self.columns[name], self.sketch
+        in_passing = (
+            sketch.format == "qvd" and sketch.files == 1 and column.is_dense and not self.plan.reading(name).need
+        )
+        self.decode(name, numbers=not in_passing)
+        if not self.is_first("repeats", name):
+            return
+        if in_passing:
+            self.add(stage, name, column.values, {"close key": 0.3})
+            return
+        unit = "text key" if column.kind == "text" else "close key" if column.is_dense else "scattered key"
+        count = column.values if unit == "close key" else hashed(column.values)
+        self.add(stage, name, count, {unit: 1})
+        self.add(
+            stage, name, column.values * (unit == "text key"), {"text byte passed": column.text_bytes}, sliced=True
+        )
+        repeated = max(0, column.values - column.distinct)
+        self.add(stage, name, repeated, {"joined number": 1})
+        self.kept[stage] += 8 * repeated
+        self.passing[stage].append(column.values * {"text key": 16, "close key": 1, "scattered key": 8}[unit])

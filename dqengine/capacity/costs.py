@@ -12,6 +12,7 @@ TYPICAL = {
     # Reading
     "symbol": 10,
     "symbol byte": 0.46,
+    "text copied": 4,
     "record byte": 0.17,
     "text byte": 1.6,
     "cell": 9,
@@ -38,6 +39,8 @@ TYPICAL = {
     "date bound": 20,
     # Rules, on rows
     "code": 1.6,
+    "code swept": 1.6,
+    "flag counted": 0.2,
     "gather": 0.9,
     "far gather": 6,
     "verdict": 1.2,

@@ -13,7 +13,7 @@ from dqengine.engine.plan import TablePlan
 from dqengine.expr import functions, texts
 from dqengine.expr.expression import Expression
 from dqengine.expr.syntax import Syntax
-from dqengine.table.codes import BLOCK_ROWS
+from dqengine.table.codes import BLOCK_ROWS, Blocks
 
 
 class Demand(Columns):
@@ -34,12 +34,12 @@ class Demand(Columns):
         spec = self.plan.spec
         for rule in spec.rules.values():
             self.add("rows", "rules", 1, {"rule": 1})
-            self.add("rows", ROWS, self.rows, {"verdict": 1})
+            self.add("rows", ROWS, self.rows, {"flag counted": 1})
             for source in rule.expressions:
                 self._expression(self.plan.expressions[source])
             self._rule(rule, others)
         for name, _ in (self.column(r.column) for gate in spec.gates.values() for r in gate.reads if not r.table):
-            self.read_numbers(name)
+            self.decode(name)
             self.count(name)
             self.add("values", name, self.columns[name].values, {"value test": 3})
         if spec.deduplicate:
@@ -52,13 +52,19 @@ class Demand(Columns):
             self.count(self.column(spec.segment_by)[0])
         self.add("rows", ROWS, self.rows, {"code": len(self._scanned), "record byte": (record := self.record_bytes)})
         self.kept["rows"] += (len(spec.rules) + 4) * self.rows / 8
-        self.block_bytes = min(32e6, min(self.rows, BLOCK_ROWS) * (record + 8 * len(self._scanned) + 40))
+        self.block_bytes = min(
+            32e6, min(self.rows, Blocks(int(self.rows)).step) * (record + 8 * len(self._scanned) + 40)
+        )
 
     def _rule(self, rule: Rule, others: Mapping[str, "Demand"]) -> None:
         names = [self.column(read.column)[0] for read in rule.reads if not read.table]
-        self._scanned.update(names)
-        if len(names) == 1:
-            self.add("rows", ROWS, self.rows, self.lookup(names[0], 1))
+        if len(names) != 1 or rule.when is not None:
+            self._scanned.update(names)
+            self.add("rows", ROWS, self.rows, {"verdict": 1, "gather": len(names)})
+        elif self.sketch.format != "qvd" and self.columns[names[0]].values >= self.rows:
+            self.add("rows", ROWS, self.rows, {"verdict": 1})
+        elif self.is_first("sweep", names[0]):
+            self.add("rows", ROWS, self.rows, {"code swept": 1, "code": self.sketch.format != "qvd"})
         if isinstance(rule, Unique):
             self._unique(names)
         elif isinstance(rule, Exists):
@@ -67,7 +73,7 @@ class Demand(Columns):
             self._value_rule(rule, names[0])
         else:
             for name in names:
-                self.read_numbers(name)
+                self.decode(name)
                 self.add("values", name, self.columns[name].values, {"value test": 1})
                 self._gather(name)
                 self.add("rows", ROWS, self.rows, {"operation": 0.5})
@@ -78,7 +84,7 @@ class Demand(Columns):
         self.kept["values"] += 2 * column.values
         self.passing["values"].append((20 if rule.kind == "fresh" else 4) * column.values)
         if rule.kind in ("range", "type"):
-            self.read_numbers(name)
+            self.decode(name)
         elif rule.kind in ("required", "fresh", "not_future"):
             self.decode(name, texts=rule.kind == "fresh")
             self.add(
@@ -114,7 +120,7 @@ class Demand(Columns):
             mine, theirs = self.columns[name], parent.columns[parent_name]
             for demand, column in ((self, name), (parent, parent_name)):
                 demand.decode(column)
-                demand.count(column)
+                demand.count(column, exactly=False)
             both, is_text = mine.values + theirs.values, mine.kind == "text"
             units = {"joined text": 1, "text byte passed": 3 * mine.text_bytes} if is_text else {"joined number": 1}
             for sliced in (False, True):  # the table is built by one thread, and searched by all
@@ -159,7 +165,7 @@ class Demand(Columns):
 
     def _bind(self, name: str, spelled: bool) -> None:
         column = self.columns[name]
-        self.read_numbers(name)
+        self.decode(name)
         if self.is_first("bind", name):
             self.add(
                 "values",
@@ -180,9 +186,7 @@ class Demand(Columns):
         for name, column in self.columns.items():
             self.find_repeats(name, "write")
             self.kept["write"] += 250e3  # what the heap keeps of its buffers
-            if self.is_first("count", name):
-                self.add("rows", ROWS, self.rows, {"code": name not in self._scanned} | self.lookup(name, 4))
-                self.kept["rows"] += 4 * column.values
+            self.count(name, exactly=False, stage="rows")
             symbols += column.distinct * column.symbol_bytes
             if not is_copied or name in spec.derive:
                 self.decode(name, texts=True)

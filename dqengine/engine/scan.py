@@ -1,7 +1,6 @@
 """The one evaluator: walks the rows in blocks, on all cores, and leaves a bitmap of failures for each rule."""
 
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,7 +18,8 @@ from dqengine.formats.qvd.reader import QvdSource
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
-from dqengine.table.column import Census, Column, count_rows
+from dqengine.table.column import Column, count_rows
+from dqengine.table.sweep import Notable, Sweep
 from dqkernels import verdicts as kernels
 
 COMMONEST_AMONG = 200_000  # how many of a rule's failures are searched for its commonest values
@@ -93,40 +93,28 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
 Settled = tuple[Check, int, Array]  # in one block: the rows that it skipped, and the codes of those that failed
 
 
-class _Sieve:
-    """The checks that one column's values decide. Most rows pass them all, and are looked at only once."""
-
-    def __init__(self, column: Column, checks: Sequence[Check], census: Census | None) -> None:
-        self.column, self.census = column, census
-        by_check = [(check, check.judge.by_value[1]) for check in checks if check.judge.by_value]
-        self.verdicts = [(check, verdicts) for check, verdicts in by_check if verdicts.any()]
-        self.notable = functools.reduce(np.bitwise_or, (v for _, v in self.verdicts)) if self.verdicts else None
-
-    def settle(self, codes: Array, block: Block) -> Iterator[Settled]:
-        if self.census:
-            self.census.add(codes, block)
-        if self.notable is None:
-            return
-        rows = np.empty(block.size, np.int32)
-        rows = rows[: kernels.sieve(self.notable, codes, rows)]
-        for check, verdicts in self.verdicts if len(rows) else ():
-            failing = np.empty(len(rows), np.int32)
-            failed, skipped = kernels.settle_some(rows, codes, verdicts, block.of(check.failed), failing)
-            yield check, skipped, failing[: min(failed, check.codes_wanted)].copy()
+def _settle_notable(check: Check, notable: Notable, block: Block) -> Settled:
+    assert check.judge.by_value
+    failing, (_, verdicts) = np.empty(len(notable.rows), np.int32), check.judge.by_value
+    failed, skipped = kernels.settle_some(notable.rows, notable.codes, verdicts, block.of(check.failed), failing)
+    return check, skipped, failing[: min(failed, check.codes_wanted)].copy()
 
 
 def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: Iterable[Column]) -> None:
-    """The writer must know which values the `written` columns hold, so that is noted while the codes are at hand."""
-    censuses = Census.needed(written) if plan.splits else Census.needed((), written)
-    by_column, by_row = {column: list[Check]() for column in censuses}, []
+    """Most rows pass all the checks that one column's values decide, so one sweep finds the few that may not.
+
+    The writer must know which values the `written` columns hold, so that is noted on the way.
+    """
+    by_column, by_row, bitmaps = dict[Column, list[Check]](), list[Check](), dict[Column, Array]()
     for check in checks:
         check.codes_wanted = COMMONEST_AMONG * check.is_of_one_column
-        if check.when is None and check.judge.by_value and not (column := check.judge.by_value[0]).is_plain:
-            by_column.setdefault(column, []).append(check)
-        else:
+        if check.when is not None or not check.judge.by_value or check.judge.by_value[0].is_plain:
             by_row.append(check)
-    sieves = [_Sieve(column, these, censuses.get(column)) for column, these in by_column.items()]
+        elif (bitmap := arrays.pack(check.judge.by_value[1])).any():
+            by_column.setdefault(column := check.judge.by_value[0], []).append(check)
+            bitmaps[column] = bitmap | bitmaps.get(column, 0)
     shared = {column for check in by_row for column in check.columns}
+    sweep = Sweep(written, (), bitmaps, shared) if plan.splits else Sweep((), written, bitmaps, shared)
 
     def settle(check: Check, block: Block) -> Settled:
         try:
@@ -146,10 +134,8 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: It
         )
 
     def scan_block(block: Block) -> list[Settled]:
-        found: list[Settled] = []
-        for sieve in (sieve for sieve in sieves if sieve.census or sieve.verdicts):
-            column = sieve.column  # codes that nothing else needs are let go while their memory is still in the cache
-            found += sieve.settle(column.read(block) if column in shared else column.codes.read(block), block)
+        notables = [notable for notable in sweep.add(block) if len(notable.rows)]
+        found = [_settle_notable(check, notable, block) for notable in notables for check in by_column[notable.column]]
         return found + [settle(check, block) for check in by_row]
 
     blocks = Blocks(rows, 8 * len(shared) + len(plan.tables[table].names) + 1)
@@ -159,8 +145,7 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: It
             if len(codes := codes[: check.codes_wanted]):
                 check.failing_codes.append(codes.astype(np.int32, copy=False))
                 check.codes_wanted -= len(codes)
-    for census in censuses.values():
-        census.finish()
+    sweep.finish()
 
 
 def hazard_bitmaps(marks: Array, allowed: Sequence[str]) -> dict[str, Array]:

@@ -310,7 +310,12 @@ class Compiler:
             except RulesetError as error:
                 raise self.expression.error(part, str(error)) from None
 
-        node = self._in_arrow(name, pieces) or Node(apply, inputs, volatile=volatile)
+        # What SQLite has just computed is better left there than fetched as text for Arrow.
+        varying = [piece for piece in pieces if isinstance(piece, Node) and not piece.is_constant]
+        stays = varying and all(piece.runs_in_sqlite for piece in varying)
+        if stays or not (node := self._in_arrow(name, pieces)):
+            node = Node(apply, inputs, volatile=volatile)
+            node.runs_in_sqlite = True
         node.sql = sql  # for a function around it that only SQLite has
         return node.giving_numbers(name in functions.GIVE_NUMBERS)
 

@@ -26,6 +26,7 @@ class Node:
         self.columns: frozenset[Column] = frozenset().union(*(operand.columns for operand in operands))
         self.is_number = False  # whether it is sure to give a number or NULL
         self.is_logical = False  # whether it needs only its operands' truth
+        self.runs_in_sqlite = False
         self.sql: list[str | Node] | None = None  # how SQLite computes it from other nodes, if SQLite does
 
     def giving_numbers(self, sure: bool = True) -> Self:

@@ -120,7 +120,7 @@ def examine(model: AssociativeModel, audit: Audit) -> None:
         model.islands(),
     )
     for table in model.tables.values():
-        count_rows(column for field, column in table.columns.items() if field in model.keys)
+        count_rows((), [column for field, column in table.columns.items() if field in model.keys])
     found = list(_of_structure(model, audit))
     for field in model.keys:
         columns, identities = model.columns(field), model.identities(field)

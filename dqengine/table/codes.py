@@ -1,5 +1,6 @@
 """Codes say which value each row holds. They are read a block of rows at a time."""
 
+import abc
 import bisect
 import itertools
 from collections.abc import Callable, Hashable, Sequence
@@ -77,6 +78,22 @@ class Codes(Protocol):
         """The same for some rows, in rising order. Columns that share a block must ask for the same rows."""
 
 
+class Interleaved(abc.ABC):
+    """Codes that lie bit-packed in records, beside those of other columns. The kernels' `unpack` explains the terms."""
+
+    rows: int
+    home: Hashable  # the same for all that share the records
+    stride: int
+    layout: tuple[int, int, int, int]  # bit, width, bias and null
+
+    @abc.abstractmethod
+    def records(self, block: Block) -> Array: ...
+
+    @abc.abstractmethod
+    def vouch_for(self, highest: int, odd: bool) -> None:
+        """Must be told what each reading of the records met. It raises if they are damaged."""
+
+
 class Plain:
     """Row n holds value `first` + n."""
 
@@ -113,7 +130,7 @@ class Squeezed:
 
     def read(self, block: Block) -> Array:
         codes = np.empty(block.size, np.int64)
-        records.unpack(self.data, self.width, block.start * self.width, self.width, 0, 0, codes)
+        records.unpack(self.data, self.width, block.start * self.width, self.width, 0, 1 << self.width, codes)
         return codes
 
     def at(self, rows: Array, block: Block) -> Array:

@@ -3,7 +3,7 @@
 import enum
 import itertools
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from dqengine.errors import counted, unknown
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Bits, Block, Blocks, Chained, Codes, Plain, Selected
-from dqengine.table.tallies import Sightings, Tally
+from dqengine.table.sweep import Sweep
+from dqengine.table.tallies import Tally
 from dqengine.table.values import DATE, DECIMALS, Held, Joined, Values
 
 HIDDEN = "(sensitive)"
@@ -177,47 +178,14 @@ class Column:
         if self.declared in ("integer", "number"):
             return self.declared == "integer"
         values = self.values
-        return not values.format.shows_decimals and not values.shown_traits & DECIMALS and values.extent[2]
+        return not values.format.shows_decimals and values.extent[2] and not values.shown_traits & DECIMALS
 
 
-class Census:
-    """Fills in a column's counts as its codes go by or, where it is cheaper and enough, its unused values."""
-
-    def __init__(self, column: Column, counts: bool) -> None:
-        self.column, size = column, column.values.size
-        self._taker = Tally(size, column.rows) if counts or not column.may_be_in_order else Sightings(size)
-
-    @classmethod
-    def needed(cls, counted: Iterable[Column], seen: Iterable[Column] = ()) -> dict[Column, "Census"]:
-        wanted = {column: False for column in seen if column.unused is None} | dict.fromkeys(counted, True)
-        return {c: cls(c, counts) for c, counts in wanted.items() if c.known_counts is None and not c.is_plain}
-
-    def add(self, codes: Array, block: Block) -> None:
-        if isinstance(self._taker, Tally):
-            self._taker.add(codes)
-        else:
-            self._taker.add(codes, block.start)
-
-    def finish(self) -> None:
-        if isinstance(self._taker, Tally):
-            self.column.known_counts = self._taker.total()
-        else:
-            self.column.unused = self._taker.unused()
-            self.column.may_be_in_order = self.column.unused is not None
-
-
-def count_rows(counted: Iterable[Column], seen: Iterable[Column] = ()) -> None:
+def count_rows(counted: Collection[Column], seen: Collection[Column] = ()) -> None:
     """Make ready the `counts` of the first columns, and the `held` of the others, in as few passes as can be."""
-    counted, seen = list(counted), list(seen)
-
-    def add(block: Block) -> None:
-        for column, census in taken.items():
-            census.add(column.codes.read(block), block)
-
-    while taken := Census.needed(counted, seen):
-        parallel.drain(add, Blocks(next(iter(taken)).rows, 2 * len(taken)))
-        for census in taken.values():
-            census.finish()
+    while (sweep := Sweep(counted, seen)).columns:
+        parallel.drain(sweep.add, Blocks(sweep.columns[0].rows, 2 * len(sweep.columns)))
+        sweep.finish()
 
 
 @dataclass

@@ -39,14 +39,14 @@ class Tally:
 class Sightings:
     """Where each code first appears after all lower ones, as in Qlik's files, their order shows that none is unused.
 
-    That takes no memory, and a fifth of the time of counting. The last value, NULL, may appear anywhere.
+    That takes no memory, and a fraction of the time of counting. The last value, NULL, may appear anywhere.
     """
 
     def __init__(self, size: int) -> None:
         self.last, self._blocks = size - 1, dict[int, tuple[int, int, bool]]()
 
-    def add(self, codes: Array, first_row: int) -> None:
-        self._blocks[first_row] = records.sight(codes, self.last)
+    def add(self, first_row: int, reached: int, before: int, has_last: int) -> None:
+        self._blocks[first_row] = reached, before, bool(has_last)
 
     def unused(self) -> list[int] | None:
         """None if the order does not show it."""

@@ -5,6 +5,7 @@ usage: python -m dqkernels.compiling OBJECT_FILE    processes that write to one 
 
 import ast
 import functools
+import gc
 import importlib
 import inspect
 import pkgutil
@@ -100,4 +101,5 @@ def _c_entry(function: Any) -> Any:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000, 50, 50)  # by default, a sixth of the time goes to looking for garbage
     Path(sys.argv[1]).write_bytes(machine_code(Path(sys.argv[1]).parent))

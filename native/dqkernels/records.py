@@ -12,7 +12,7 @@ from dqkernels.spans import copy, head
 MAX_WIDTH = 56  # what one word holds at any bit offset
 _AHEAD = 48  # how far prefetching runs ahead
 _CACHED = 1 << 15  # a table of this many items needs none
-_TILE = 512
+TILE = 512  # rows whose codes stay in the fastest cache
 
 
 @helper
@@ -21,25 +21,43 @@ def _look_ahead(table: NDArray[Any], codes: Ints, i: int) -> None:
         prefetch(table, codes[i + _AHEAD])
 
 
+@helper
+def fetch_tile(records: Bytes, stride: int, bit: int) -> None:
+    at = bit >> 3
+    while at < bit + TILE * stride >> 3:
+        prefetch(records, at)
+        at += max(64, stride >> 3)
+
+
+@helper
+def unpack_tile(
+    records: Bytes, stride: int, bit: int, width: int, bias: int, null: int, tile: OutInts
+) -> tuple[int, bool]:
+    """Fetching and masking are apart, so that the masking is vectorised."""
+    mask, highest, odd = (1 << width) - 1, -1, False
+    if (bit + len(tile) * stride >> 3) + 8 <= len(records):
+        for row in range(len(tile)):
+            tile[row] = inner_word(records, bit + row * stride >> 3)
+    else:
+        for row in range(len(tile)):
+            tile[row] = word(records, bit + row * stride >> 3)
+    for row in range(len(tile)):
+        index = (tile[row] >> (bit + row * stride & 7) & mask) + bias
+        highest, odd, tile[row] = max(highest, index), odd | (index == -1), index if 0 <= index < null else null
+    return highest, odd
+
+
 @kernel
 def unpack(records: Bytes, stride: int, bit: int, width: int, bias: int, null: int, codes: OutInts) -> tuple[int, bool]:
-    """Read one field of records that are `stride` bits apart. A negative index becomes `null`.
+    """Read one field of records that are `stride` bits apart. An index below 0 or above `null` becomes `null`.
 
     Returns the highest index, which the caller must check, and whether any was -1, which Qlik never writes.
     """
-    mask, highest, odd = (1 << width) - 1, -1, False
-    for start in range(0, len(codes), _TILE):  # fetching and masking are apart, so that the masking is vectorised
-        tile, first = codes[start : start + _TILE], bit + start * stride
-        if (first + len(tile) * stride >> 3) + 8 <= len(records):
-            for row in range(len(tile)):
-                prefetch(records, first + (row + _TILE // 4) * stride >> 3)
-                tile[row] = inner_word(records, first + row * stride >> 3)
-        else:
-            for row in range(len(tile)):
-                tile[row] = word(records, first + row * stride >> 3)
-        for row in range(len(tile)):
-            index = (tile[row] >> (first + row * stride & 7) & mask) + bias
-            highest, odd, tile[row] = max(highest, index), odd | (index == -1), null if index < 0 else index
+    highest, odd = -1, False
+    for start in range(0, len(codes), TILE):
+        fetch_tile(records, stride, bit + (start + TILE) * stride)
+        top, met = unpack_tile(records, stride, bit + start * stride, width, bias, null, codes[start : start + TILE])
+        highest, odd = max(highest, top), odd | met
     return highest, odd
 
 
@@ -121,23 +139,6 @@ def tally_few(codes: Ints, counts: OutBytes) -> int:
             return i
         counts[codes[i]] += 1
     return len(codes)
-
-
-@kernel
-def sight(codes: Ints, last: int) -> tuple[int, int, bool]:
-    """Follow codes that are given out in order of appearance, but for `last`.
-
-    Returns the highest, the highest that must have appeared before these, and whether `last` is among them.
-    """
-    highest, before, has_last = -1, -1, False
-    for start in range(0, len(codes), _TILE):
-        tile, top = codes[start : start + _TILE], -1
-        for i in range(len(tile)):
-            top, has_last = max(top, -1 if tile[i] == last else tile[i]), has_last | (tile[i] == last)
-        for i in range(len(tile) if top > highest else 0):
-            code = -1 if tile[i] == last else tile[i]
-            before, highest = code - 1 if code > highest + 1 else before, max(highest, code)
-    return highest, before, has_last
 
 
 @kernel

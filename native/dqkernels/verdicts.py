@@ -1,7 +1,7 @@
 """Turns verdicts (0 passes, 1 fails, 2 is skipped) into bitmaps and counts."""
 
 from dqkernels.intrinsics import shift_right, trailing_zeros, word, wrapping_multiply
-from dqkernels.kernel import Bytes, Int32s, Ints, OutBytes, OutInt32s, OutInts, brief, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutInt32s, OutInts, brief, kernel
 
 _ONES = 0x0101010101010101
 
@@ -24,28 +24,13 @@ def settle(verdicts: Bytes, bitmap: OutBytes, failing: OutInts) -> tuple[int, in
 
 
 @kernel
-def sieve(notable: Bytes, codes: Ints, rows: OutInt32s) -> int:
-    """List the rows whose values are notable, and return how many they are."""
-    count = 0
-    for start in range(0, len(codes), 64):  # so that no lookup waits for the one before, and few branches are guessed
-        some, marks = codes[start : start + 64], 0
-        for i in range(len(some)):
-            marks |= (notable[some[i]] != 0) << i
-        while marks:
-            rows[count] = start + trailing_zeros(marks)
-            count, marks = count + 1, marks & marks - 1
-    return count
-
-
-@kernel
 @brief
-def settle_some(rows: Int32s, codes: Ints, by_value: Bytes, bitmap: OutBytes, failing: OutInt32s) -> tuple[int, int]:
-    """`settle`, where only these rows may not pass. `failing` gets codes, and needs room for all the rows."""
+def settle_some(rows: Ints, codes: Ints, by_value: Bytes, bitmap: OutBytes, failing: OutInt32s) -> tuple[int, int]:
+    """`settle`, where only these rows, with these codes, may not pass. `failing` gets codes, and has room for all."""
     failed = skipped = 0
-    for row in rows:
-        code = codes[row]
-        verdict = by_value[code]
-        bitmap[row >> 3] |= (verdict & 1) << (row & 7)
-        failing[failed] = code
+    for i in range(len(rows)):
+        verdict = by_value[codes[i]]
+        bitmap[rows[i] >> 3] |= (verdict & 1) << (rows[i] & 7)
+        failing[failed] = codes[i]
         failed, skipped = failed + (verdict & 1), skipped + (verdict >> 1)
     return failed, skipped

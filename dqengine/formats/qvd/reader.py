@@ -11,7 +11,7 @@ from dqengine.formats.qvd.header import Field, damaged
 from dqengine.formats.qvd.symbols import Symbols
 from dqengine.formats.source import Source, match_names
 from dqengine.table.arrays import Array
-from dqengine.table.codes import Block, Codes, Listed
+from dqengine.table.codes import Block, Codes, Interleaved, Listed
 from dqengine.table.column import Column, Table
 from dqengine.table.reading import Reading
 from dqengine.table.values import Values
@@ -20,22 +20,31 @@ from dqkernels import records
 _FEW_ROWS = 4096
 
 
-class Packed:
+class Packed(Interleaved):
     """A field's codes, still in the file's records."""
 
     def __init__(self, qvd: QvdFile, field: Field) -> None:
         self.qvd, self.field, self.rows = qvd, field, qvd.header.rows
+        self.home, self.stride = qvd, 8 * qvd.header.record_size
+        self.layout = field.bit, field.width, field.bias, field.symbols
         self.odd_nulls = False  # whether a NULL read so far was stored as Qlik would not store it
 
+    def records(self, block: Block) -> Array:
+        return self.qvd.records(block)
+
     def read(self, block: Block) -> Array:
-        return self._unpack(self.qvd.records(block), block.size)
+        return self._unpack(self.records(block), block.size)
 
     def at(self, rows: Array, block: Block) -> Array:
         return self._unpack(block.remember((self.qvd, "at"), lambda: self.qvd.records_at(rows)), len(rows))
 
     def _unpack(self, data: Array, count: int) -> Array:
-        field, size, codes = self.field, self.qvd.header.record_size, np.empty(count, np.int64)
-        highest, odd = records.unpack(data, 8 * size, field.bit, field.width, field.bias, field.symbols, codes)
+        codes = np.empty(count, np.int64)
+        self.vouch_for(*records.unpack(data, self.stride, *self.layout, codes))
+        return codes
+
+    def vouch_for(self, highest: int, odd: bool) -> None:
+        field = self.field
         # qvdrs stores NULL as the index after the last symbol, which is where we keep it too.
         if highest >= field.symbols + (field.bias == 0):
             raise damaged(
@@ -43,7 +52,6 @@ class Packed:
             )
         if odd or highest == field.symbols:
             self.odd_nulls = True
-        return codes
 
 
 def _first_rows(qvd: QvdFile, field: Field, block: Block) -> tuple[Values, Codes]:

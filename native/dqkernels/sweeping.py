@@ -1,0 +1,68 @@
+"""Looks at many fields of the same records while they are in the cache, and keeps none of their codes."""
+
+from dqkernels.intrinsics import trailing_zeros, word
+from dqkernels.kernel import Bytes, Ints, OutInts, brief, helper, kernel
+from dqkernels.records import TILE, fetch_tile, unpack_tile
+
+# The words of a field. `records.unpack` explains the first six. NOTABLE is where its values' bitmap begins, or -1.
+BIT, WIDTH, BIAS, NULL, HIGHEST, ODD, NOTABLE, SIGHTED = range(8)
+# If it is SIGHTED: the highest code but for NULL, the highest that must have appeared in earlier rows for each to have
+# first appeared after all lower ones, and whether NULL did.
+REACHED, BEFORE, HAS_NULL = range(8, 11)
+WORDS = 11
+
+
+@helper
+def _sight(tile: OutInts, field: OutInts) -> None:
+    null, reached, before, top, has_null = field[NULL], field[REACHED], field[BEFORE], -1, False
+    for i in range(len(tile)):
+        top, has_null = max(top, -1 if tile[i] == null else tile[i]), has_null | (tile[i] == null)
+    for i in range(len(tile) if top > reached else 0):
+        code = -1 if tile[i] == null else tile[i]
+        before, reached = code - 1 if code > reached + 1 else before, max(reached, code)
+    field[REACHED], field[BEFORE], field[HAS_NULL] = reached, before, field[HAS_NULL] | has_null
+
+
+@helper
+def _mark(tile: OutInts, notable: Ints, marks: OutInts) -> None:
+    for start in range(0, len(tile), 64):
+        found = 0
+        for i in range(min(start + 64, len(tile)) - 1, start - 1, -1):
+            found = 2 * found + (notable[tile[i] >> 6] >> (tile[i] & 63) & 1)
+        marks[start >> 6] = found
+
+
+@kernel
+def sweep(
+    records: Bytes, stride: int, rows: int, fields: OutInts, notable: Ints, tile: OutInts, marks: OutInts
+) -> None:
+    """Fill in each field's words. One with notable values gets the next bitmap in `marks`, of their rows."""
+    for start in range(0, rows, TILE):
+        codes, marks_at = tile[: min(TILE, rows - start)], start >> 6
+        fetch_tile(records, stride, (start + TILE) * stride)
+        for at in range(0, len(fields), WORDS):
+            field = fields[at : at + WORDS]
+            highest, odd = unpack_tile(
+                records, stride, field[BIT] + start * stride, field[WIDTH], field[BIAS], field[NULL], codes
+            )
+            field[HIGHEST], field[ODD] = max(field[HIGHEST], highest), field[ODD] | odd
+            if field[SIGHTED]:
+                _sight(codes, field)
+            if field[NOTABLE] >= 0:
+                _mark(codes, notable[field[NOTABLE] :], marks[marks_at:])
+                marks_at += rows + 63 >> 6
+
+
+@kernel
+@brief
+def list_marked(rows: OutInts, codes: OutInts, marks: Ints, records: Bytes, stride: int, field: Ints) -> None:
+    """The marked rows of a field that has been swept, and their codes."""
+    count, mask = 0, (1 << field[WIDTH]) - 1
+    for at in range(len(marks)):
+        found = marks[at]
+        while found:
+            row = 64 * at + trailing_zeros(found)
+            bit = field[BIT] + row * stride
+            index = (word(records, bit >> 3) >> (bit & 7) & mask) + field[BIAS]
+            rows[count], codes[count] = row, index if 0 <= index < field[NULL] else field[NULL]
+            count, found = count + 1, found & found - 1
