@@ -78,10 +78,15 @@ def _time(probe: Probe, threads: int, folder: Path) -> float:
 
 
 def _touch(size: int) -> float:
-    """Nanoseconds for each new byte."""
-    started = time.perf_counter()
-    np.ones(size + 1, np.uint8)
-    return (time.perf_counter() - started) * 1e9 / (size + 1)
+    """How many more nanoseconds a byte takes that has long been idle than one that was just freed."""
+
+    def fill() -> float:
+        started = time.perf_counter()
+        np.ones(size // 3 + 1, np.uint8)
+        return (time.perf_counter() - started) * 1e9 / (size // 3 + 1)
+
+    _recent = np.ones(2 * size // 3, np.uint8)  # this takes what the probes have freed
+    return max(fill() - fill(), 0.001)
 
 
 def _start_up(folder: Path) -> tuple[float, int]:

@@ -72,7 +72,7 @@ class Columns(Ledger):
             else min(1, math.log(max(values, 2000) / 2000) / math.log(250)) * (1 + (column.text_bytes > 11))
         )
         self.add("read", name, rows, {"lookup": 1, "far lookup": far})
-        self.add("read", name, values, {"new text": 1 if values >= rows else 4, "symbol byte": column.text_bytes})
+        self.add("read", name, values, {"new text": 1 if values >= rows else 11, "symbol byte": column.text_bytes})
         code_bytes = 4 if not is_csv else 0 if values >= rows else math.ceil(math.log2(max(values, 2))) / 8
         self.kept["read"] += rows * code_bytes + values * (column.text_bytes + 9 + 10 * is_csv)
         if is_csv:
@@ -160,4 +160,4 @@ class Columns(Ledger):
         repeated = max(0, column.values - column.distinct)
         self.add(stage, name, repeated, {"joined number": 1})
         self.kept[stage] += 8 * repeated
-        self.passing[stage].append(column.values * {"text key": 16, "close key": 1, "scattered key": 8}[unit])
+        self.passing[stage].append(column.values * {"text key": 13, "close key": 1, "scattered key": 8}[unit])

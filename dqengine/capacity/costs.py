@@ -55,6 +55,7 @@ TYPICAL = {
     "byte written": 0.83,
 }
 
-# Memory that a job touches for the first time, past what its probes did, is timed apart. Virtual machines make it dear.
-NEW_BYTE, WARM_BYTES = "new byte", 250e6
-COLD_SHARE = 0.4  # the rest is pages that were freed a moment before, or is in the other costs already
+# A virtual machine may hand idle memory back to its host, and it then costs many times as much to touch. That extra is
+# timed apart. A job pays it on all that it touches late, and on the rest only if the machine was idle before it.
+NEW_BYTE, WARM_SECONDS = "new byte", 4.0
+WARM_BYTES = 300e6  # about this much is never handed back

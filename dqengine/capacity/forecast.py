@@ -42,6 +42,7 @@ class Forecast(Model):
     version: int = 1
     seconds: float
     seconds_range: tuple[float, float]
+    seconds_after_idle: float
     peak_bytes: int
     peak_bytes_range: tuple[int, int]
     output_bytes: int
@@ -163,9 +164,11 @@ class Forecaster:
             f"{_DOING[s]} in {name}": found.seconds for name, t in tables.items() for s, found in t.stages.items()
         }
         dominant, most = max({**shares, "starting": start}.items(), key=lambda pair: pair[1])
+        after_idle = seconds + (0 if self.runs else estimate.idle_seconds)  # earlier runs have shown what it is
         forecast = Forecast(
             seconds=round(seconds, 3),
-            seconds_range=(round(seconds / stretch, 3), round(seconds * stretch, 3)),
+            seconds_range=(round(seconds / stretch, 3), round(after_idle * stretch, 3)),
+            seconds_after_idle=round(after_idle, 3),
             peak_bytes=peak,
             peak_bytes_range=(round(peak / (1 + _MEMORY_RANGE)), round(peak * (1 + _MEMORY_RANGE))),
             output_bytes=round(estimate.output_bytes),
@@ -214,6 +217,8 @@ class Forecaster:
             or forecast.peak_bytes_range[1] > (asked.memory or math.inf)
         ):
             yield "it is tight: the top of the range does not fit"
+        if forecast.seconds_after_idle > 1.1 * forecast.seconds:
+            yield f"idle memory is slow to touch here, so after a pause it takes {span(forecast.seconds_after_idle)}"
         most = asked.memory or memory.available()
         if most >= LEAST_LIMIT and forecast.peak_bytes > LIBRARIES + Shares.of(most - LIBRARIES).searched:
             yield (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dqengine.capacity import sketch
 from dqengine.capacity.calibration import Calibration
-from dqengine.capacity.costs import COLD_SHARE, NEW_BYTE, WARM_BYTES
+from dqengine.capacity.costs import NEW_BYTE, WARM_BYTES, WARM_SECONDS
 from dqengine.capacity.ledger import STAGES, Stage
 from dqengine.capacity.model import Demand
 from dqengine.engine.plan import Plan
@@ -16,6 +16,7 @@ REPORT_BYTES = 60_000  # the scores, the script and the report
 @dataclass
 class Estimate:
     seconds: float
+    idle_seconds: float  # what it takes more on a machine that was idle
     peak_bytes: float
     output_bytes: float
     demands: Mapping[str, Demand]
@@ -44,17 +45,21 @@ class Job:
     def estimate(self, calibration: Calibration, scale: float, threads: int, writes: bool) -> Estimate:
         demands, costs, cores = self.demands(scale, writes), calibration.all_costs, calibration.cores(threads)
         seconds = {name: {s: demand.seconds(s, costs, cores) for s in STAGES} for name, demand in demands.items()}
-        new = {(name, stage): demand.new_bytes(stage) for name, demand in demands.items() for stage in STAGES}
-        cold = COLD_SHARE * max(0, 1 - WARM_BYTES / (sum(new.values()) + 1))
-        for (name, stage), size in new.items():
-            seconds[name][stage] += size * cold * costs[NEW_BYTE] / cores / 1e9
+        fixed = calibration.start_seconds + (costs["run"] + writes * costs["output files"]) / 1e9
+        touched = sum(demand.new_bytes(stage, 1) for demand in demands.values() for stage in STAGES)
+        price = costs[NEW_BYTE] / 1e9 * max(0, 1 - WARM_BYTES / (touched + 1))
+        cold = {(n, s): d.new_bytes(s, cores) * price for n, d in demands.items() for s in STAGES}
+        warm = fixed + sum(seconds[name][stage] for name, stage in cold)
+        late = warm / (warm + WARM_SECONDS)
+        for (name, stage), extra in cold.items():
+            seconds[name][stage] += late * extra
         peaks = {}
         for name, demand in demands.items():  # a table is let go once it is written, unless another needs it
             beside = sum(sum(demands[other].kept.values()) for other in demand.plan.spec.others() if other != name)
             peaks[name] = {stage: calibration.base_bytes + beside + demand.peak(stage, threads) for stage in STAGES}
-        fixed = calibration.start_seconds + (costs["run"] + writes * costs["output files"]) / 1e9
         return Estimate(
-            fixed + sum(time for stages in seconds.values() for time in stages.values()),
+            warm + late * sum(cold.values()),
+            (1 - late) * sum(cold.values()),
             max(peak for stages in peaks.values() for peak in stages.values()),
             sum(demand.output_bytes for demand in demands.values()) + writes * REPORT_BYTES,
             demands,

@@ -10,6 +10,7 @@ Stage = Literal["read", "values", "rows", "write"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 ROWS = "rows"  # the chain of the passes over the rows
+PYTHON = "python"  # that of the work which holds the GIL, and so overlaps nothing
 
 
 class Ledger:
@@ -28,11 +29,12 @@ class Ledger:
         for (chain, sliced), units in self.work[stage].items():
             total += (time := sum(costs[unit] * count for unit, count in units.items()) / 1e9)
             chains[chain] = chains.get(chain, 0) + time / (cores if sliced else 1)
-        return max([total / cores, *chains.values()])
+        alone = chains.pop(PYTHON, 0)
+        return alone + max([(total - alone) / cores, *chains.values()])
 
-    def new_bytes(self, stage: Stage) -> float:
-        """The memory that it touches for the first time, in the process and in the file cache."""
-        return self.kept[stage] + max(self.passing[stage], default=0) + self.output_bytes * (stage == "write")
+    def new_bytes(self, stage: Stage, cores: float) -> float:
+        """The memory that one thread touches for the first time. That of the file cache all falls to one."""
+        return (self.kept[stage] + max(self.passing[stage], default=0)) / cores + self.output_bytes * (stage == "write")
 
     def peak(self, stage: Stage, threads: int) -> float:
         """The largest step, and half of those that other threads may be in."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from dqengine.capacity.columns import Columns, hashed
-from dqengine.capacity.ledger import ROWS
+from dqengine.capacity.ledger import PYTHON, ROWS
 from dqengine.capacity.sketch import ColumnSketch, Sketch
 from dqengine.checks.keys import Exists, Unique
 from dqengine.checks.rule import Rule, ValueRule
@@ -33,8 +33,8 @@ class Demand(Columns):
     def check(self, others: Mapping[str, "Demand"]) -> None:
         spec = self.plan.spec
         for rule in spec.rules.values():
-            self.add("rows", "rules", 1, {"rule": 1})
-            self.add("rows", ROWS, self.rows, {"flag counted": 1})
+            self.add("rows", PYTHON, 1, {"rule": 1})
+            self.add("rows", PYTHON, self.rows, {"flag counted": 1})
             for source in rule.expressions:
                 self._expression(self.plan.expressions[source])
             self._rule(rule, others)
@@ -113,7 +113,7 @@ class Demand(Columns):
     def _composite(self, names: list[str], chain: str, rows: float) -> None:
         self.add("values", chain, 1, {"key part": rows * len(names), "scattered key": hashed(rows)})
         self.kept["values"] += 2 * rows
-        self.passing["values"].append(rows * (4 * len(names) + 20))
+        self.passing["values"].append(rows * (4 * len(names) + 17))
 
     def _exists(self, names: list[str], parent: "Demand", parent_names: list[str]) -> None:
         for name, parent_name in zip(names, parent_names, strict=True):
@@ -126,7 +126,7 @@ class Demand(Columns):
             for sliced in (False, True):  # the table is built by one thread, and searched by all
                 self.add("values", name, both * (0.3 + 0.4 * sliced) * min(len(names), 2), units, sliced)
             self.kept["values"] += 3 * mine.values
-            self.passing["values"].append(16 * mine.values + theirs.values * (mine.text_bytes + 22 if is_text else 14))
+            self.passing["values"].append(16 * mine.values + theirs.values * (mine.text_bytes + 8 if is_text else 14))
         if len(names) > 1:
             self._composite(names, names[-1], self.rows + parent.rows)
 
@@ -185,7 +185,7 @@ class Demand(Columns):
         is_copied, symbols = sketch.format == "qvd" and sketch.files == 1, 0.0
         for name, column in self.columns.items():
             self.find_repeats(name, "write")
-            self.kept["write"] += 250e3  # what the heap keeps of its buffers
+            self.kept["write"] += 350e3  # what the heap keeps of its buffers
             self.count(name, exactly=False, stage="rows")
             symbols += column.distinct * column.symbol_bytes
             if not is_copied or name in spec.derive:
@@ -196,7 +196,7 @@ class Demand(Columns):
         packed = {name: column for name, column in self.columns.items() if not is_copied or name in spec.derive}
         bits = replace(sketch, columns=packed).record_bits + flags
         self.output_bytes = symbols + is_copied * sketch.bytes + self.rows * math.ceil(bits / 8)
-        self.add("write", "files", flags + len(self.columns), {"field written": 1})
+        self.add("write", PYTHON, flags + len(self.columns), {"field written": 1})
         self.add("write", ROWS, self.rows * flags, {"flag written": 1})
         self.add("write", ROWS, self.output_bytes - symbols, {"record byte": 2})
         self.add("write", "files", self.output_bytes, {"byte written": 1})

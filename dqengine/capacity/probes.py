@@ -1,6 +1,7 @@
 """The jobs that `bench` times, and their data. Each leans on other units of work."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,12 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from dqengine.api import write_qvd
+from dqengine.formats import files
+from dqengine.formats.qvd import writer
+from dqengine.formats.qvd.reader import QvdSource
 from dqengine.table import arrays
+from dqengine.table.codes import Chained
+from dqengine.table.column import Table
 
 
 class Probe(NamedTuple):
@@ -29,15 +35,15 @@ class Probe(NamedTuple):
 
 _FEW = [f"few{n}" for n in range(8)]
 _RANGES: list[Any] = [{"range": name, "min": 1} for name in _FEW]
-_AMOUNTS: list[Any] = [{"range": "price", "min": 1}, {"total": "price", "of": ["cost", "few0"]}]
+_AMOUNTS: list[Any] = [{"range": "price", "min": 1}, {"total": "price", "of": ["cost", "few0"], "within": 10**6}]
 _KEYS = [{"unique": "id"}, {"unique": "code"}, {"exists": "code", "in": "codes"}, {"not_future": "stamp"}]
 _MANY = [{"range": "n", "min": n} for n in range(100)]
 
 SMALLEST = Probe("tiny.qvd", [{"require": "n > 0"}])
 MIXED = [  # these also run on all the threads
-    Probe("facts.qvd", [*_RANGES, *_AMOUNTS, {"format": "mail", "is": "email"}], True),
+    Probe("facts.qvd", [*_RANGES, *_AMOUNTS, {"format": "mail", "is": "email"}]),
     Probe("facts.csv", [*_RANGES, *_AMOUNTS, {"required": "mail"}]),
-    Probe("facts.qvd", _RANGES * 3),
+    Probe("keys.qvd", [{"pattern": "code", "regex": r"[A-Z]+-\d+"}, {"unique": "stamp"}, {"unique": "id"}]),
 ]
 PROBES = [
     SMALLEST,
@@ -47,13 +53,14 @@ PROBES = [
     Probe("facts.qvd", [{"range": "few4", "min": n // 4} for n in range(40)], True),
     Probe("part*.qvd", [{"range": "n", "min": 1}], True),
     *MIXED,
+    Probe("facts.qvd", _RANGES * 3),
     Probe("keys.qvd", _KEYS, True),
     Probe("facts.qvd", _RANGES),
     Probe("facts.qvd", _RANGES[:1] * 30),
     Probe("facts.qvd", _RANGES[:1], True),
     Probe("facts.qvd", _AMOUNTS),
     Probe("facts.qvd", [{"require": f"few{n} * few{n + 1} + few0 > few7 - few{n + 2}"} for n in range(1, 4)]),
-    Probe("facts.qvd", [{"unique": ["mail", "few1"]}]),
+    Probe("short.qvd", [{"unique": ["mail", "few1"]}]),
     Probe("keys.qvd", [{"range": "id", "min": 1}, {"not_future": "stamp"}]),
     Probe("keys.qvd", [{"unique": "id"}]),
     Probe("keys.qvd", [{"unique": "stamp"}]),
@@ -87,9 +94,19 @@ def write_data(folder: Path, rows: int) -> None:
         write_qvd(text, folder / f"{name}.qvd")
         if name == "facts":
             pyarrow.parquet.write_table(table, folder / "facts.parquet")
+            (folder / "facts.qvd").rename(folder / "short.qvd")
+            _repeat(folder / "short.qvd", 4, folder / "facts.qvd")  # or a pass over it would be too brief to time
     part = (folder / "tiny.qvd").read_bytes()
     for n in range(max(2, rows // 10_000)):
         (folder / f"part{n}.qvd").write_bytes(part)
+
+
+def _repeat(short: Path, times: int, path: Path) -> None:
+    source = QvdSource([files.InputFile(short)])
+    table = source.load(source.names)
+    columns = {name: replace(c, codes=Chained([c.codes] * times)) for name, c in table.columns.items()}
+    with files.create(path) as out:
+        writer.write(Table(table.rows * times, columns), path.stem, out)
 
 
 def _tables(rows: int) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -99,7 +116,7 @@ def _tables(rows: int) -> Iterator[tuple[str, dict[str, Any]]]:
         return arrays.join(*(part if isinstance(part, str) else arrays.to_texts(part) for part in parts))
 
     yield "tiny", {"n": np.arange(100), "name": spelled("n", np.arange(100))}
-    facts: dict[str, Any] = {name: random.integers(0, 10 * 2**n, rows) for n, name in enumerate(_FEW)}
+    facts: dict[str, Any] = {name: random.integers(0, 50 * 2**n, rows) for n, name in enumerate(_FEW)}
     facts |= {name: random.integers(0, rows // 5, rows) / 100 for name in ("price", "cost")}
     yield "facts", facts | {"mail": spelled("person", random.integers(0, rows // 8, rows), "@example.org")}
     ids = random.permutation(rows)

@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from dqengine.table.arrays import Array, Mask
+from dqkernels import dates
 
-MICROS_A_DAY = 86_400_000_000
+MICROS_A_DAY = dates.MICROS_A_DAY
 UNIX_EPOCH = 25569
 FIRST_DAY, LAST_DAY = -693593, 2958465  # 0001-01-01 and 9999-12-31
 _WEEK = 7 * MICROS_A_DAY
@@ -26,12 +27,9 @@ def to_days(micros: Array) -> Array:
 
 def to_micros(days: Array) -> Array:
     """Microseconds since 1970. A double blurs the last of them, so what is within 5 of a millisecond snaps to it."""
-    whole = np.floor(days)
-    rest = (days - whole) * MICROS_A_DAY
-    millis = np.rint(rest / 1000) * 1000
-    blur = np.maximum(5, np.spacing(np.abs(days)) * MICROS_A_DAY)
-    rest = np.where(np.abs(rest - millis) <= blur, millis, np.rint(rest))
-    return (whole.astype(np.int64) - UNIX_EPOCH) * MICROS_A_DAY + rest.astype(np.int64)
+    micros = np.empty(np.shape(days), np.int64)
+    dates.to_micros(np.asarray(days, np.float64).ravel(), UNIX_EPOCH, micros.ravel())
+    return micros
 
 
 def day_number(moment: dt.datetime) -> float:

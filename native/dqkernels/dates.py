@@ -1,8 +1,9 @@
-"""Reads dates and times by a pattern."""
+"""Reads dates and times by a pattern, and turns day numbers into microseconds."""
 
 import numpy as np
 
-from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
+from dqkernels.intrinsics import as_bits, as_float
+from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutInts, helper, kernel
 from dqkernels.spans import head
 
 # What a spelling shows. The first two are also traits of a value.
@@ -14,6 +15,7 @@ ZONED = 32  # had an offset, so the output is UTC
 YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, FRACTION = range(256, 263)
 MONTH_NAME, WEEKDAY, MERIDIEM, OFFSET, SEPARATOR, BEFORE_TIME, OPTIONAL, END_OPTIONAL = range(263, 271)
 
+MICROS_A_DAY = 86_400_000_000
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = np.array([list(name.ljust(10).encode()) for name in _NAMES.split()], np.uint8)
 _DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
@@ -123,3 +125,16 @@ def parse_dates(offsets: Ints, heap: Bytes, pattern: Ints, micros: OutInts, show
     for i in range(len(micros)):
         if not shows[i] and 3 <= offsets[i + 1] - offsets[i] <= 64:
             micros[i], shows[i] = _match(heap, offsets[i], offsets[i + 1], pattern)
+
+
+@kernel
+def to_micros(days: Floats, epoch: int, micros: OutInts) -> None:
+    """From day numbers. NaN, and what is too far from the epoch, is taken for day 0."""
+    for i in range(len(days)):
+        day = days[i] if abs(days[i]) < 1.067e8 else 0.0
+        whole = np.floor(day)
+        rest = (day - whole) * MICROS_A_DAY
+        millis = np.rint(rest / 1000) * 1000
+        spacing = as_float(as_bits(day) & 0x7FF << 52) * 2.0**-52
+        rest = millis if abs(rest - millis) <= max(5.0, spacing * MICROS_A_DAY) else np.rint(rest)
+        micros[i] = (int(whole) - epoch) * MICROS_A_DAY + int(rest)
