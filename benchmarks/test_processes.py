@@ -149,6 +149,16 @@ def test_shapes(race, shape):
     )
 
 
+@pytest.mark.parametrize("shape", ["text_keys", "composite_keys", "half_failing", "small_files"])
+def test_light_shapes_with_more_rows(race, large, shape):
+    """With a million rows, these are mostly start-up."""
+    folder = shapes.folder_of(shape, large)
+    rival = peers(["polars+qvdrs"], folder, "qvd", "flagged")
+    race(
+        "Other shapes", f"{SHAPES[shape]}, {large:,} rows", ours(folder, "qvd", "flagged"), rival, target=8, agree=agree
+    )
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_each_rule_alone(race, rule):
     folder = shapes.folder_of("sales", MILLION)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import statistics
+import time
 
 import pytest
 from distributed import LocalCluster
@@ -17,12 +18,12 @@ pytestmark = pytest.mark.capacity
 
 # The shape, its rows in millions, the format, the job, and the scale at which `plan` is asked of a smaller input.
 JOBS = [
-    ("sales", 10, "qvd", "flagged", 1),
-    ("sales", 10, "qvd", "verdict", 1),
+    ("sales", 30, "qvd", "flagged", 1),
+    ("sales", 30, "qvd", "verdict", 1),
     ("sales", 10, "csv", "flagged", 1),
     ("sales", 10, "csv", "verdict", 1),
     ("sales", 10, "parquet", "verdict", 1),
-    ("sales", 10, "qvd", "flagged", 10),
+    ("text_keys", 10, "qvd", "verdict", 10),
     ("sales", 10, "csv", "flagged", 10),
     ("text_keys", 10, "qvd", "flagged", 1),
     ("composite_keys", 10, "qvd", "flagged", 1),
@@ -31,14 +32,19 @@ JOBS = [
     ("many_rules", 5, "qvd", "flagged", 1),
     ("long_text", 3, "qvd", "flagged", 1),
     ("small_files", 10, "qvd", "flagged", 1),
-    ("wide", 2, "qvd", "flagged", 1),
+    ("wide", 3, "qvd", "flagged", 1),
     ("sales", 10, "parquet", "flagged", 1),
-    ("sales", 3, "csv", "flagged", 1),
+    ("sales", 30, "csv", "verdict", 1),
     ("sales", 100, "qvd", "verdict", 1),
-    ("composite_keys", 7, "qvd", "verdict", 1),
+    ("composite_keys", 20, "qvd", "verdict", 1),
     ("timestamps", 20, "qvd", "verdict", 1),
 ]
+PAUSE = 5  # seconds, in which a virtual machine hands its idle memory back
 ROUNDS, LIMIT, CALIBRATION = 5, 2 << 30, shapes.ROOT / "build/bench/calibration.json"
+SECONDS, BYTES = (
+    (0.25, lambda seconds: f"{seconds:.1f}"),
+    (0.2, lambda size: f"{size / 1e6:,.0f}"),
+)  # bound and spelling
 
 
 def ruleset(shape, rows, kind):
@@ -71,24 +77,38 @@ def test_predictions(show):
         for (_, _, _, job, scale), path, asked in zip(JOBS, paths, smaller, strict=True):
             said = plan(asked, scale=scale, verdict_only=job == "verdict", calibration=CALIBRATION)
             cached(path)
-            run = check(path, job)
-            rounds[-1].append((said.seconds, said.peak_bytes, run.seconds, run.peak))
-    lines, within = [], 0
+            time.sleep(PAUSE)
+            first, run = check(path, job), check(path, job)
+            rounds[-1].append(
+                (said.seconds, run.seconds, said.peak_bytes, run.peak, said.seconds_after_idle, first.seconds)
+            )
+    lines, verdicts = [], []
     for (shape, rows, kind, job, scale), figures in zip(JOBS, zip(*rounds, strict=True), strict=True):
-        said_seconds, said_peak, seconds, peak = map(statistics.median, zip(*figures, strict=True))
-        errors = {0.25: said_seconds / seconds - 1, 0.2: said_peak / peak - 1}
-        time_error, memory_error = (f"{e:+.0%}" if abs(e) <= most else f"**{e:+.0%}**" for most, e in errors.items())
-        within += "*" not in time_error + memory_error
+        medians = list(map(statistics.median, zip(*figures, strict=True)))
         name = f"{SHAPES.get(shape, 'Sales')}, {rows} million rows, {NAMES[kind]} to {NAMES[job]}"
-        lines.append(
-            [
-                name + f", from `--scale {scale}`" * (scale > 1),
-                *(f"{said_seconds:.1f} s", f"{seconds:.1f} s", time_error),
-                *(f"{said_peak / 1e6:,.0f} MB", f"{peak / 1e6:,.0f} MB", memory_error),
-            ]
-        )
-    table = publishing.markdown(["Job", "Predicted", "Took", "Error", "Predicted", "Held", "Error"], lines)
-    show("predictions", f"{table}\n{within} of {len(JOBS)} are within both 25% for time and 20% for memory.\n")
+        lines.append([name + f", from `--scale {scale}`" * (scale > 1)])
+        within = []
+        for said, found, (most, spell) in zip(medians[::2], medians[1::2], (SECONDS, BYTES, SECONDS), strict=True):
+            within.append(abs(error := said / found - 1) <= most)
+            lines[-1] += [f"{spell(said)} / {spell(found)}", f"{error:+.0%}" if within[-1] else f"**{error:+.0%}**"]
+        if medians[1] > 1:
+            verdicts.append((within[0] and within[1], within[2] and within[1]))
+    heads = [
+        "Job",
+        "Seconds, predicted / taken",
+        "Error",
+        "MB, predicted / held",
+        "Error",
+        "Seconds after a pause",
+        "Error",
+    ]
+    warm, idle = map(sum, zip(*verdicts, strict=True))
+    singly = [abs(said / found - 1) <= 0.25 for figures in rounds for said, found, *_ in figures]
+    summary = [
+        f"Of the {len(verdicts)} jobs of over a second, {warm} are within both 25% for time and 20% for memory.",
+        f"After a pause, {idle} are. Singly, {sum(singly)} of {len(singly)} runs with no pause are within 25%.",
+    ]
+    show("predictions", "\n".join([publishing.markdown(heads, lines), *summary, ""]))
 
 
 def test_a_hundred_million_rows_in_2_gb(show, large):

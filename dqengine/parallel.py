@@ -4,10 +4,11 @@ import contextlib
 import contextvars
 import functools
 import itertools
+import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -96,7 +97,9 @@ class Crew:
     def __init__(self) -> None:
         self._waiting: deque[tuple[Future[Any], contextvars.Context, Callable[[], Any]]] = deque()
         self._pending: deque[Future[Any]] = deque()
-        self._helpers = ThreadPoolExecutor(threads())
+        # Not a ThreadPoolExecutor, which refuses work once the caller's main thread has ended.
+        self._helpers: list[threading.Thread] = []
+        self._calls, self._idle = queue.SimpleQueue[bool](), threading.Semaphore(0)
 
     def __enter__(self) -> "Crew":
         return self
@@ -126,13 +129,16 @@ class Crew:
         for _ in range(most):
             if not _cores.take():
                 return
-            self._helpers.submit(self._help)
+            if not self._idle.acquire(blocking=False):
+                self._helpers.append(threading.Thread(target=self._help, daemon=True))
+                self._helpers[-1].start()
+            self._calls.put(True)
 
     def _help(self) -> None:
-        try:
+        while self._calls.get():
             while self._waiting:
                 self._do_one()
-        finally:
+            self._idle.release()
             _cores.give()
 
     def _do_one(self) -> None:
@@ -145,12 +151,15 @@ class Crew:
             future.set_result(context.run(job))
         except BaseException as error:
             future.set_exception(error)
-            if isinstance(error, KeyboardInterrupt):
+            if isinstance(error, KeyboardInterrupt) and threading.current_thread() not in self._helpers:
                 raise
 
     def __exit__(self, *_: object) -> None:
         self._waiting.clear()
-        self._helpers.shutdown()
+        for _helper in self._helpers:
+            self._calls.put(False)
+        for helper in self._helpers:
+            helper.join()
 
 
 def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 3) -> Iterator[R]:

@@ -164,3 +164,16 @@ def test_a_read_only_install_compiles_once(tmp_path):
     first, second = (subprocess.run(command, capture_output=True, text=True, env=environment) for _ in range(2))
     assert (first.stdout, first.stderr.count("Compiling")) == ("2 (integer)\n", 1)
     assert (second.stdout, second.stderr) == (first.stdout, "")
+
+
+def test_a_check_in_a_thread_that_outlives_the_main_one():
+    script = """
+import threading, pandas  # which Arrow would import later, when Python no longer lets it
+def check():
+    threading.main_thread().join()
+    import dqengine, numpy
+    ruleset = {"tables": {"t": {"rules": {"R": {"range": "a", "min": 5}}}}}
+    print(dqengine.validate(ruleset, {"t": {"a": numpy.arange(300_000.0)}}, threads=2).tables["t"].rows_with_issues)
+threading.Thread(target=check).start()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "5"

@@ -37,10 +37,11 @@ def test_symbols_in_any_order_with_some_unused(tmp_path, monkeypatch, seed, bloc
     assert table.rules["Orphan"].failing_keys == len({*expected["b"]} - {*expected["c"], None})
 
 
-def test_a_code_past_the_symbols_is_met_in_a_swept_field(tmp_path):
+@pytest.mark.parametrize("least", [0, 2])
+def test_a_code_past_the_symbols_is_met_whether_or_not_a_value_fails(tmp_path, least):
     field = {"name": "a", "symbols": [(1, None), (2, None)], "codes": [0, 1] * 400 + [200]}
     with pytest.raises(FileError, match="points to symbol 201 of 2"):
-        validate(write_raw_qvd(tmp_path / "t.qvd", [field]), {"R": {"range": "a", "min": 2}})
+        validate(write_raw_qvd(tmp_path / "t.qvd", [field]), {"R": {"range": "a", "min": least}})
 
 
 @pytest.mark.parametrize("times", [[127], [128], [300], [100, 100], [1] * 130])

@@ -41,7 +41,7 @@ class Check:
     failed: Array
     skipped: int = 0
     failing_codes: list[Array] = field(default_factory=list)  # of a one-column rule's first failures
-    codes_wanted: int = 0
+    codes_wanted: int = 0  # how many more of those
     hazards: dict[str, Array] = field(default_factory=dict)
 
     @property
@@ -110,9 +110,10 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: It
         check.codes_wanted = COMMONEST_AMONG * check.is_of_one_column
         if check.when is not None or not check.judge.by_value or check.judge.by_value[0].is_plain:
             by_row.append(check)
-        elif (bitmap := arrays.pack(check.judge.by_value[1])).any():
-            by_column.setdefault(column := check.judge.by_value[0], []).append(check)
-            bitmaps[column] = bitmap | bitmaps.get(column, 0)
+        else:  # a column whose values all pass is swept too, since its records may be damaged
+            column, verdicts = check.judge.by_value
+            by_column.setdefault(column, []).append(check)
+            bitmaps[column] = arrays.pack(verdicts) | bitmaps.get(column, 0)
     shared = {column for check in by_row for column in check.columns}
     sweep = Sweep(written, (), bitmaps, shared) if plan.splits else Sweep((), written, bitmaps, shared)
 
@@ -127,11 +128,8 @@ def scan(plan: Plan, table: str, rows: int, checks: Sequence[Check], written: It
         if marks is not None:
             for kind, bits in hazard_bitmaps(marks, check.rule.allow).items():
                 block.of(check.hazards.setdefault(kind, empty_bitmap(rows)))[:] = bits
-        return (
-            check,
-            skipped,
-            check.columns[0].read(block)[failing[:failed]] if failed and len(failing) else failing[:0],
-        )
+        rows_found = failing[:failed]
+        return check, skipped, check.columns[0].read(block)[rows_found] if len(rows_found) else rows_found
 
     def scan_block(block: Block) -> list[Settled]:
         notables = [notable for notable in sweep.add(block) if len(notable.rows)]

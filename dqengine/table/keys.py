@@ -1,6 +1,9 @@
 """Keys, equal as in Qlik: by number where there is one, else by exact text."""
 
 import functools
+import itertools
+import math
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -56,7 +59,8 @@ def group_sizes(column: Column, among: Mask | None = None) -> Array:
     else:
         sizes = column.count_afresh(among)
     if len(at):
-        if sizes.dtype == np.int8 and int(sizes.max()) * (1 + np.unique_counts(first).counts.max()) > 127:
+        most_equals = len(at) if len(at) > len(sizes) // 8 else np.unique_counts(first).counts.max()
+        if sizes.dtype == np.int8 and int(sizes.max()) * (1 + most_equals) > 127:
             sizes = sizes.astype(np.int32)
         np.add.at(sizes, first, sizes[at])
         sizes[at] = sizes[first]
@@ -85,27 +89,26 @@ def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Arr
 
 def as_one(parts: Sequence[Array]) -> Array:
     """A composite key's rows of identities, as numbers that are equal where all the parts are."""
+    spans = [int(part.max(initial=0)) + 1 - MISSING for part in parts]
+    fitting = max(2, sum(size < 2**62 for size in itertools.accumulate(spans, operator.mul)))
+    is_exact = math.prod(spans[:fitting]) < 2**53
 
-    def as_numbers() -> Array:
-        return key.astype(np.float64) if size < 2**53 else (key + 2**52).view(np.float64)
+    def combine(rows: slice) -> Array:
+        key = np.zeros(rows.stop - rows.start, np.int64)
+        for part, span in zip(parts[:fitting], spans, strict=False):
+            key = key * span + part[rows] - MISSING
+        return key.astype(np.float64) if is_exact else (key + 2**52).view(np.float64)
 
-    key, size = np.zeros(len(parts[0]), np.int64), 1
-    for part in parts:
-        span = int(part.max(initial=0)) + 1 - MISSING
-        if size * span >= 2**62:
-            key, size = equality.repeats(as_numbers()).firsts(len(key)).astype(np.int64), len(key)
-        key *= span
-        key += part
-        key -= MISSING
-        size *= span
-    return as_numbers()
+    numbers = arrays.computed(combine, len(parts[0]))
+    return as_one([equality.repeats(numbers).firsts(len(numbers)), *parts[fitting:]]) if parts[fitting:] else numbers
 
 
 def _keys_by_row(columns: Sequence[Column]) -> Array:
     """NaN where every part is missing."""
     parts = parallel.each(lambda column: column.by_row(identities(column.values)), columns)
     numbers = as_one(parts)
-    numbers[functools.reduce(np.maximum, parts) == MISSING] = np.nan
+    for rows in arrays.slices(len(numbers)):
+        numbers[rows][functools.reduce(np.maximum, (part[rows] for part in parts)) == MISSING] = np.nan
     return numbers
 
 

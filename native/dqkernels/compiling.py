@@ -41,7 +41,7 @@ def _index_unsigned(function: Any) -> None:
         if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant):
             node.slice = ast.Call(ast.Name("_unsigned", ast.Load()), [node.slice], [])
     module = compile(ast.fix_missing_locations(tree), function.__code__.co_filename, "exec")
-    function.__code__ = next(code for code in module.co_consts if inspect.iscode(code))
+    function.__code__ = next(code for code in module.co_consts if getattr(code, "co_name", "") == function.__name__)
     function.__globals__["_unsigned"] = np.uint64
 
 

@@ -47,7 +47,7 @@ def _plain_cells(
             continue
         end = base + trailing_zeros(ahead)
         first, last = data[at], data[max(end - 1, 0)]
-        if data[end] != delimiter or first | 2 == _QUOTE or last == _SPACE:  # the first may be a space too
+        if data[end] != delimiter or first == _QUOTE or first == _SPACE or last == _SPACE:
             break
         views[place], views[place + 1] = view(data, at, end - at)
         prefetch(views, place + 24)
@@ -131,10 +131,8 @@ def tokenise(
             if at == size or data[at] != delimiter or delimiter == _LF:
                 break
             at += 1
-        if (
-            not final and at + (word(data, at) & 255 != _LF) >= size
-        ):  # the row, or its CRLF, may go on in the next chunk
-            break
+        if not final and at + (word(data, at) & 255 != _LF) >= size:
+            break  # the row, or its CRLF, may go on in the next chunk
         for column in range(cells, width):
             views[2 * (column * room + rows)] = views[2 * (column * room + rows) + 1] = 0
         if doubled:  # only now that the row is whole, since a part of one is read again

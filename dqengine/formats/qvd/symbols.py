@@ -19,7 +19,7 @@ from dqengine.table.values import Held, Values
 from dqkernels import hashing, spans, symbols
 
 _CHUNK = 1 << 18
-_FEW = 32
+_FEW = 32  # as many symbols as a report shows, which are never worth keeping all the texts for
 
 Mark = tuple[int, int]  # a symbol's index and its byte
 
