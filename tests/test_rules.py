@@ -1,4 +1,5 @@
 import datetime as dt
+import re
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -140,3 +141,11 @@ def test_zoned_times_agree_with_zoneinfo(zone, tmp_path):
     dqengine.write_qvd(pa.table({"at": [*moments, T(1, 1, 5, tzinfo=dt.UTC)]}), tmp_path / "t.qvd", timezone=zone)
     local = [moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for moment in moments]
     assert dqengine.read_qvd(tmp_path / "t.qvd")["at"].to_pylist()[:-1] == local
+
+
+@pytest.mark.parametrize("regex", ["a.*", ".*", r"a\.*", r"a\\.*", "b|a.*", "(?s)a.*", "a$.*", r"a\b.*", "a?b+.*"])
+@pytest.mark.parametrize("more", [[], ["a\nb"]])
+def test_a_pattern_that_ends_in_anything(source, regex, more):
+    texts = ["a", "ab", "a..", "a.b", "a\\b", "b", "bb", "ba", "a é", *more]
+    expected = [re.fullmatch(regex, text) is None for text in texts]
+    assert flags(source(x=texts), {"pattern": "x", "regex": regex}) == expected

@@ -9,6 +9,7 @@ from dqengine.capacity.ledger import PYTHON, ROWS
 from dqengine.capacity.sketch import ColumnSketch, Sketch
 from dqengine.checks.keys import Exists, Unique
 from dqengine.checks.rule import Rule, ValueRule
+from dqengine.checks.text import Pattern, is_prefix
 from dqengine.engine.plan import TablePlan
 from dqengine.expr import functions, texts
 from dqengine.expr.expression import Expression
@@ -97,6 +98,8 @@ class Demand(Columns):
         else:
             self.spell(name)
             scan = {"regex": 1, "regex byte": column.text_bytes}
+            if isinstance(rule, Pattern) and is_prefix(rule.regex or ""):
+                scan |= {"regex byte": min(column.text_bytes, 16), "text byte passed": column.text_bytes / 2}
             passed = {"value test": 2, "text byte passed": column.text_bytes}
             self.add("values", name, column.values, scan if rule.kind in ("pattern", "format") else passed, sliced=True)
 

@@ -70,7 +70,7 @@ PROBES = [
     Probe("keys.qvd", [{"pattern": "code", "regex": r"[A-Z]+-\d+"}]),
     Probe("keys.qvd", [{"require": "stamp > day"}]),
     Probe("keys.qvd", [{"require": "length(lower(code)) > 5"}]),
-    Probe("notes.qvd", [{"pattern": "note", "regex": r"\d+ .*"}]),
+    Probe("notes.qvd", [{"pattern": "note", "regex": r"\d+ .* "}]),
     Probe("notes.qvd", [{"length": "note", "max": 200}], True),
     Probe("notes.qvd", [{"require": "pow(n, m) > 1"}]),
     Probe("notes.qvd", [], more={"deduplicate": {"key": "m", "keep": "newest", "by": "n"}}),

@@ -30,9 +30,16 @@ FORMATS = {
 FormatName = Literal["email", "url", "uuid", "iban", "bic", "ipv4", "phone"]
 
 
+def is_prefix(regex: str) -> bool:
+    """Whether it ends in a .* which takes any rest that has no line break, so that the rest need not be read."""
+    return regex.endswith(".*") and not regex.endswith(r"\.*") and "|" not in regex and r"\Q" not in regex
+
+
 def matches(texts: arrays.Texts, regex: str) -> Mask:
     def match(part: slice) -> Mask:
-        return arrays.to_mask(pc.match_substring_regex(texts[part], rf"\A(?:{regex})\z"))
+        stops_early = is_prefix(regex) and arrays.all_bytes(texts[part]).min(initial=255) > ord("\n")
+        anchored = rf"\A(?:{regex[:-2]})" if stops_early else rf"\A(?:{regex})\z"
+        return arrays.to_mask(pc.match_substring_regex(texts[part], anchored))
 
     return arrays.computed(match, len(texts))
 
@@ -76,7 +83,7 @@ class Pattern(ValueRule):
             raise ValueError("give either regex or wildcard")
         try:  # alone first, so that `a)|(b` cannot break out of the anchors
             pc.match_substring_regex(pa.array([""]), self._regex)
-            matches(pa.array([""]), self._regex)
+            matches(pa.array([""], arrays.TEXT), self._regex)
         except pa.ArrowInvalid as error:
             raise ValueError(f"{error} (RE2 has no look-around or back-references)") from None
         return self

@@ -22,6 +22,11 @@ TEXT = pa.large_string()
 STEP = 1 << 16
 NO_BYTES = np.empty(0, np.uint8)
 NO_INTS = np.empty(0, np.int64)
+_GATHERS: dict[int, Any] = {
+    1: (records.gather_bytes, np.uint8),
+    4: (records.gather_halves, np.int32),
+    8: (records.gather_words, np.int64),
+}
 
 
 def buffers(texts: Texts) -> tuple[Array, Array]:
@@ -35,9 +40,13 @@ def buffers(texts: Texts) -> tuple[Array, Array]:
     )
 
 
-def is_ascii(texts: Texts) -> bool:
+def all_bytes(texts: Texts) -> Array:
     offsets, heap = buffers(texts)
-    return bool(heap[offsets[0] : offsets[-1]].max(initial=0) < 128)
+    return heap[offsets[0] : offsets[-1]]
+
+
+def is_ascii(texts: Texts) -> bool:
+    return bool(all_bytes(texts).max(initial=0) < 128)
 
 
 def first_bytes(texts: Texts) -> Array:
@@ -224,9 +233,9 @@ def grown(array: Array, used: int, needed: int, growth: int = 1) -> Array:
 
 def gather(by_value: Array, codes: Array) -> Array:
     """by_value[codes], for codes that are known to be in range."""
-    if by_value.itemsize not in (1, 8):
+    if by_value.itemsize not in _GATHERS:
         return by_value.take(codes)
-    kernel, kind = (records.gather_bytes, np.uint8) if by_value.itemsize == 1 else (records.gather_words, np.int64)
+    kernel, kind = _GATHERS[by_value.itemsize]
     out = np.empty(len(codes), by_value.dtype)
     kernel(by_value.view(kind), codes, out.view(kind))
     return out

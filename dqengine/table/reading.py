@@ -236,8 +236,7 @@ _SET_DATES = "give the ruleset dates: DMY or dates: MDY, or declare the column's
 
 
 def _only_digits(texts: Texts) -> bool:
-    offsets, heap = arrays.buffers(texts)
-    used = heap[offsets[0] : offsets[-1]]
+    offsets, used = arrays.buffers(texts)[0], arrays.all_bytes(texts)
     blank = np.count_nonzero(offsets[1:] == offsets[:-1])
     return bool(len(used) and used.min() >= ord("0") and used.max() <= ord("9") and blank == texts.null_count)
 

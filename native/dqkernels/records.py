@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dqkernels.intrinsics import inner_word, prefetch, put_word, trailing_zeros, word
-from dqkernels.kernel import Bytes, Floats, Ints, OutBytes, OutFloats, OutInt32s, OutInts, helper, kernel
+from dqkernels.kernel import Bytes, Floats, Int32s, Ints, OutBytes, OutFloats, OutInt32s, OutInts, helper, kernel
 from dqkernels.spans import copy, head
 
 MAX_WIDTH = 56  # what one word holds at any bit offset
@@ -144,6 +144,13 @@ def tally_few(codes: Ints, counts: OutBytes) -> int:
 @kernel
 def gather_bytes(by_value: Bytes, codes: Ints, out: OutBytes) -> None:
     for i in range(len(codes)):
+        out[i] = by_value[codes[i]]
+
+
+@kernel
+def gather_halves(by_value: Int32s, codes: Ints, out: OutInt32s) -> None:
+    for i in range(len(codes)):
+        _look_ahead(by_value, codes, i)
         out[i] = by_value[codes[i]]
 
 

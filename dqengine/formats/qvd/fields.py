@@ -103,7 +103,7 @@ def _encode_run(values: Values, column: Column) -> tuple[Array, set[str]]:
     if (unspelled := ~numeric & ~values.has_text).any():  # infinity
         texts = arrays.put(texts, unspelled, display.plain(numbers[unspelled]))
     offsets, heap = arrays.buffers(texts)
-    text_bytes = heap[offsets[0] : offsets[-1]]
+    text_bytes = arrays.all_bytes(texts)
     if not text_bytes.all():
         found = column.quoted(texts.filter(pc.match_substring(texts, "\0"))[0])
         problem = "has a NUL character, which a QVD cannot hold; remove it, or write Parquet"
