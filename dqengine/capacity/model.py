@@ -116,7 +116,7 @@ class Demand(Columns):
     def _composite(self, names: list[str], chain: str, rows: float) -> None:
         self.add("values", chain, 1, {"key part": rows * len(names), "scattered key": hashed(rows)})
         self.kept["values"] += 2 * rows
-        self.passing["values"].append(rows * (4 * len(names) + 11))
+        self.passing["values"].append(rows * (4 * len(names) + 17))
 
     def _exists(self, names: list[str], parent: "Demand", parent_names: list[str]) -> None:
         for name, parent_name in zip(names, parent_names, strict=True):
