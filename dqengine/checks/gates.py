@@ -266,7 +266,7 @@ class Measure(Gate, Bounds):
         missing = column.values.missing
         if self.measure == "missing":
             return _Figure(column.rows_with(missing), weight=column.rows)
-        held = is_number(column) & column.held
+        held = is_number(column) & (column.counts > 0)
         numbers, counts = column.measured.numbers[held], column.counts[held]
         weight, is_date = int(counts.sum(dtype=np.int64)), column.is_date(column.measured)
         figure = _Figure(None, 0, column.rows_with(~held & ~missing), weight, is_date, column.sensitive)

@@ -47,7 +47,9 @@ class Source(abc.ABC):
         def read_one(name: str) -> list[str] | RulesetError:
             try:
                 reading = (readings or {}).get(name, default)
-                return interpret(table.columns[name], replace(reading, delimiter=self.delimiter))
+                notes = interpret(table.columns[name], replace(reading, delimiter=self.delimiter))
+                table.columns[name].values.numbers_expected = readings is None or bool(reading.need)
+                return notes
             except RulesetError as error:
                 return error
 

@@ -34,9 +34,6 @@ class Block:
             self._known[key] = compute()
         return self._known[key]
 
-    def recall(self, key: Hashable) -> Any:
-        return self._known.get(key)
-
     def part(self, start: int, stop: int) -> "Block":
         """Another run, shared by all who ask this block for it."""
         return self.remember((start, stop), lambda: Block(start, stop))

@@ -59,9 +59,9 @@ def group_sizes(column: Column, among: Mask | None = None) -> Array:
     else:
         sizes = column.count_afresh(among)
     if len(at):
-        most_equals = len(at) if len(at) > len(sizes) // 8 else np.unique_counts(first).counts.max()
-        if sizes.dtype == np.int8 and int(sizes.max()) * (1 + most_equals) > 127:
-            sizes = sizes.astype(np.int32)
+        if sizes.dtype == np.int8:
+            most_equals = len(at) if len(at) > len(sizes) // 8 else np.unique_counts(first).counts.max()
+            sizes = sizes.astype(np.int32) if int(sizes.max()) * (1 + most_equals) > 127 else sizes
         np.add.at(sizes, first, sizes[at])
         sizes[at] = sizes[first]
     return sizes

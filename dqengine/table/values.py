@@ -28,6 +28,7 @@ class Values:
 
     are_distinct = False  # whether the source has them so, which a report may rely on and a rule may not
     spelled_freely = True  # whether equal numbers may have different texts
+    numbers_expected = True  # a hint for those that are decoded late: a wrong one costs a second pass
 
     def __init__(self, size: int, number_format: NumberFormat = UNKNOWN) -> None:
         self.size, self.format = size, number_format

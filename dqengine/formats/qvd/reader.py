@@ -1,6 +1,6 @@
 """Reads a QVD as it is stored: symbols as values, and records as codes."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from dqengine.formats.source import Source, match_names
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Codes, Interleaved, Listed
 from dqengine.table.column import Column, Table
-from dqengine.table.reading import Reading
 from dqengine.table.values import Values
 from dqkernels import records
 
@@ -89,19 +88,6 @@ class QvdSource(Source):
         return Table(
             rows, columns, first.comment, first.tags, (*first.lineage, *dict.fromkeys(later)), [*self.qvds[0].notes]
         )
-
-    def read(
-        self,
-        names: Collection[str],
-        default: Reading,
-        readings: Mapping[str, Reading] | None = None,
-        limit: int | None = None,
-    ) -> Table:
-        table = super().read(names, default, readings, limit)
-        for name, column in table.columns.items():
-            if readings is not None and isinstance(column.values, Symbols):
-                column.values.numbers_expected = bool(readings.get(name, default).need)
-        return table
 
     def _column(self, name: str, blocks: list[Block]) -> Column:
         parts = []

@@ -43,7 +43,6 @@ class Symbols(Values):
     def __init__(self, qvd: QvdFile, field: Field) -> None:
         super().__init__(field.symbols + 1, field.format)
         self.qvd, self.field = qvd, field
-        self.numbers_expected = True  # a hint: a wrong one costs a second pass
 
     @once
     def _decoded(self) -> _Decoded:
