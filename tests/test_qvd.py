@@ -128,6 +128,34 @@ def test_random_symbols_survive_a_glob(tmp_path, seed, small_blocks):
         assert sample.values["a"] == (text or f"{number:g}")
 
 
+def test_a_glob_keeps_the_first_spelling_and_counts_the_others(tmp_path, small_blocks):
+    own = [[(n, str(n)) for n in range(50 * i + 10, 50 * i + 60)] for i in range(3)]
+    parts = [[(1, "1.0"), (2, None), *own[0]], [], [None, *own[1], (1, "1.00"), (1, "1.00")], [(2, "two"), *own[2]]]
+    for i, part in enumerate(parts):
+        write_qvd(tmp_path / f"in{i}.qvd", x=part)
+    table = validate(tmp_path / "in*.qvd", {"R": {"unique": "x"}}, out=tmp_path)
+    first = {1: (1, "1.0"), 2: (2, None)}
+    assert cells(tmp_path / "t.qvd")["x"] == [cell and first.get(cell[0], cell) for part in parts for cell in part]
+    assert (table.respelled, table.rules["R"].failed) == ({"x": 3}, 5)
+    assert table.rules["R"].notes[0].startswith('"1.00" and "1.0" are one key')
+
+
+@pytest.mark.parametrize(
+    ("sound", "unsound", "message"),
+    [
+        (b"\4abc", b"\3abc", 'symbol 2 of "x" is of no known type'),
+        (b"\4abc", b"\4a\xffc", "not UTF-8"),
+        (b"\4abc", b"\4\0\4c", "does not have the 2 symbols"),
+        (b"\0\4abc", b"-\4abc", "does not have the 2 symbols"),
+    ],
+)
+def test_damage_in_a_glob_is_blamed_on_its_file(tmp_path, sound, unsound, message):
+    _, path, _ = (write_qvd(tmp_path / f"in{i}.qvd", x=["é", "abc"]) for i in range(3))
+    path.write_bytes(path.read_bytes().replace(sound, unsound))
+    with pytest.raises(FileError, match=f"in1.qvd: .*{message}"):
+        validate(tmp_path / "in*.qvd", {"R": {"required": "x"}})
+
+
 def test_samples_are_decoded_from_their_own_chunk(tmp_path, small_blocks):
     table = validate(
         write_qvd(tmp_path / "t.qvd", x=[*range(100), None]), {"R": {"range": "x", "max": 96, "missing": "fail"}}

@@ -10,6 +10,7 @@ from dqengine.engine.plan import TablePlan
 from dqengine.formats.csv.reader import CsvSource
 from dqengine.formats.frames import FrameSource
 from dqengine.formats.parquet import ParquetSource
+from dqengine.formats.qvd.decoding import Run
 from dqengine.formats.qvd.reader import QvdSource
 from dqengine.formats.qvd.symbols import Symbols
 from dqengine.table import arrays, keys
@@ -97,7 +98,7 @@ def _of_qvd(source: QvdSource) -> Sketch:
     for name in source.names:
         fields = source.fields(name)
         qvd, most = max(zip(source.qvds, fields, strict=True), key=lambda pair: pair[1].symbols)
-        head = Symbols(qvd, most).head(min(most.symbols, _SAMPLE_SYMBOLS))
+        head = Symbols([Run(qvd, most, min(most.symbols, _SAMPLE_SYMBOLS))])
         values = sum(field.symbols for field in fields)
         # Where a file's rows repeat its values, the other files are taken to share them.
         distinct = values if 2 * most.symbols > qvd.header.rows else most.symbols

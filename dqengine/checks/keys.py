@@ -80,19 +80,18 @@ class Unique(KeyRule):
         if len(columns) > 1:
             return Found(*keys.repeated_rows(columns, among), [])
         (column,) = columns
-        values, (others, first), remarks = column.values, column.values.repeats, []
+        values, others, remarks = column.values, column.values.repeats.at, []
         sizes, missing = keys.group_sizes(column, among), values.missing
         failing = (sizes[others] > 1) > missing[others]
         counts = (np.count_nonzero((sizes[part] > 1) > missing[part]) for part in arrays.slices(values.size))
-        if values.spelled_freely and (numeric := failing & values.has_number[others]).any():
-            these, those = values.take(others[numeric]).spellings, values.take(first[numeric]).spellings
-            if (differ := arrays.differ(these, those)).any():
-                at = int(differ.argmax())
-                text = (
-                    f"{column.quoted(these[at])} and {column.quoted(those[at])} are one key, as in Qlik; "
-                    f"to tell them apart, declare columns: {{{column.name}: text}}"
-                )
-                remarks.append(Remark("spellings", text))
+        at, first = values.respellings
+        if (clashing := sizes[at] > 1).any():
+            these, those = values.take(np.array([at, first])[:, clashing.argmax()]).spellings
+            text = (
+                f"{column.quoted(these)} and {column.quoted(those)} are one key, as in Qlik; "
+                f"to tell them apart, declare columns: {{{column.name}: text}}"
+            )
+            remarks.append(Remark("spellings", text))
         return Found(sizes, int(sum(counts) - np.count_nonzero(failing)), remarks)
 
     def judge(self, context: Context) -> Judge:

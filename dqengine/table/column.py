@@ -210,12 +210,6 @@ class Table:
     notes: list[str] = field(default_factory=list)
     malformed: Malformed | None = None
 
-    @property
-    def grain(self) -> int:
-        """How many rows come at a time. A table of many small QVDs is worked a file at a time."""
-        parts = [len(c.values.parts) for c in self.columns.values() if isinstance(c.values, Joined)]
-        return self.rows // max(parts, default=1)
-
     def select(self, rows: Array) -> "Table":
         """These rows of it, given in rising order."""
         odd = self.malformed

@@ -1,6 +1,6 @@
 """Values as Qlik has them: a number, a text, both, or NULL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -138,6 +138,19 @@ class Values:
         order = np.argsort(at, kind="stable")
         return Repeats(at[order], first[order])
 
+    @once
+    def respellings(self) -> Repeats:
+        """The repeats that are spelled otherwise than their first equal."""
+        at, first = self.repeats
+        if not self.spelled_freely or not len(at) or not self.has_text.any():
+            return Repeats()
+        if not (doubtful := self.has_number[at] & (self.has_text[at] | self.has_text[first])).any():
+            return Repeats()
+        at, first = at[doubtful], first[doubtful]
+        both = self.take(np.append(at, first)).spellings
+        differs = arrays.differ(both[: len(at)], both[len(at) :])
+        return Repeats(at[differs], first[differs])
+
     @property
     def firsts(self) -> Array:
         """Each value's first equal."""
@@ -157,6 +170,10 @@ class Values:
 
     def take(self, indices: Array) -> "Values":
         return Held(self.numbers[indices], arrays.take(self.texts, indices), self.traits[indices], self.format)
+
+
+def first_format(formats: Iterable[NumberFormat]) -> NumberFormat:
+    return next((known for known in formats if known != UNKNOWN), UNKNOWN)
 
 
 def _blank(texts: Texts, words: Mask) -> Mask:
@@ -241,8 +258,7 @@ class Joined(Values):
     """Several sets of values, one after the other."""
 
     def __init__(self, parts: Sequence[Values]) -> None:
-        formats = [part.format for part in parts if part.format != UNKNOWN]
-        super().__init__(sum(part.size for part in parts), formats[0] if formats else UNKNOWN)
+        super().__init__(sum(part.size for part in parts), first_format(part.format for part in parts))
         self.parts = parts
         if any(part.utc is not None for part in parts):
             self.utc = np.concatenate([np.full(p.size, np.nan) if p.utc is None else p.utc for p in parts])

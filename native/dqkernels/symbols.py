@@ -94,7 +94,7 @@ def encode(tags: Bytes, numbers: Floats, offsets: Ints, heap: Bytes, out: OutByt
 
 @kernel
 def keep_only(data: OutBytes, keep: Bytes) -> int:
-    """Close up the symbols that `keep` marks, and return their size. `data` must be that many whole symbols."""
+    """Close up the symbols that `keep` marks, and return their size. `data` must begin with that many."""
     at = to = 0
     for wanted in keep:
         start, tag = at, data[at]

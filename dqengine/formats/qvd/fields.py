@@ -33,67 +33,59 @@ class Planned:
 
 
 def plan(column: Column) -> Planned:
-    values, codes = column.written, column.codes
-    held = column.held[: values.size]  # without any witnesses
-    if not isinstance(values, Symbols) or not values.is_qlik_shaped:
-        return _encode(column, values, held)
-    keep = held[:-1]
-    subset = None if keep.all() else values.raw_subset(keep)
-    length = values.field.length if subset is None else len(subset)
-    field = _field(column, int(np.count_nonzero(keep)), length, bool(held[-1]), values.field.tags)
+    """One symbol for each distinct value that a row holds."""
+    values, codes, tags = column.written, column.codes, column.tags
+    keep = column.held[: values.size]  # without any witnesses
+    copied = values if isinstance(values, Symbols) and values.can_be_copied and tags is not None else None
+    null, (at, first) = copied.nulls if copied else values.null, values.repeats
+    bias = _NULL_BIAS if keep[null].any() else 0
+    keep[null] = False
+    held = keep[at]
+    keep[first[held]], keep[at] = True, False
+    count, respelled = int(np.count_nonzero(keep)), values.respellings.at
+
+    is_whole = copied is not None and count == copied.size - len(null)
+    if copied is None:
+        heaps, true_tags = _encode(column, keep)
+        tags = true_tags if tags is None else tags
+    else:
+        heaps = [] if is_whole else [copied.raw_subset(keep)]
+    length = copied.raw_size if copied and is_whole else sum(map(len, heaps))
+    width = (count - 1 - bias).bit_length() if count else 0
 
     def stored() -> Array:
-        return _numbered(np.append(keep, False), field.bias)
+        """NULL, like a value that is not kept, gets 0."""
+        records.number_kept(keep.view(np.uint8), -bias, indices := np.empty(len(keep), np.int32))
+        indices[at] = indices[first]
+        return indices
 
-    if subset is not None:
-        return Planned(column, field, lambda: iter([subset]), stored)
-    intact = isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == field.bias
-    return Planned(column, field, values.raw, stored, values.qvd if intact else None)
-
-
-def _numbered(kept: Array, bias: int) -> Array:
-    """What a record holds for each value that is kept as a symbol. The rest, NULL among them, get 0."""
-    records.number_kept(kept.view(np.uint8), -bias, indices := np.empty(len(kept), np.int32))
-    return indices
-
-
-def _field(column: Column, count: int, length: int, nulls: bool, tags: tuple[str, ...]) -> Field:
-    bias = _NULL_BIAS if nulls else 0
-    width = (count - 1 - bias).bit_length() if count else 0
-    tags = tags if column.tags is None else column.tags
-    return Field(column.name, 0, width, bias, column.written.format, count, 0, length, column.comment, tags)
+    is_intact = is_whole and isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == bias
+    return Planned(
+        column,
+        Field(column.name, 0, width, bias, values.format, count, 0, length, column.comment, tags or ()),
+        copied.raw if copied and is_whole else lambda: iter(heaps),
+        stored,
+        codes.qvd if is_intact and isinstance(codes, Packed) else None,
+        int(column.counts[respelled].sum()) if len(respelled) else 0,
+    )
 
 
-def _encode(column: Column, values: Values, keep: Mask) -> Planned:
-    """One symbol for each distinct value that a row holds. `keep` begins as those values."""
-    null, (at, first) = values.null, values.repeats
-    nulls = bool((keep & null).any())
-    keep &= ~null
-    respelled, held = 0, keep[at]
-    keep[first[held]], keep[at] = True, False
-    if values.spelled_freely and (duals := held & values.has_number[at] & values.has_text[at]).any():
-        differs = arrays.differ(arrays.take(values.texts, at[duals]), arrays.take(values.texts, first[duals]))
-        respelled = int(column.counts[at[duals][differs]].sum()) if differs.any() else 0
+def _encode(column: Column, keep: Mask) -> tuple[list[Array], tuple[str, ...]]:
+    """The kept values as symbols, and the tags that hold for them."""
+    values = column.written
 
     def encode(part: slice) -> tuple[Array, set[str]]:
         picks = part.start + np.flatnonzero(keep[part])
         return _encode_run(values.take(picks), column) if len(picks) else (arrays.NO_BYTES, set(_TAGS))
 
-    count, true, heaps, length, room = int(np.count_nonzero(keep)), set(_TAGS), [], 0, arrays.NO_BYTES
+    true, heaps, length, room = set(_TAGS), [], 0, arrays.NO_BYTES
     for data, holding in parallel.ordered(encode, arrays.slices(values.size)):
         if len(room) < len(data):  # few long arrays, since those are what a memory limit moves to disk
             room = np.empty(max(len(data), min(length, 1 << 26)), np.uint8)
         heaps.append(kept := room[: len(data)])
         kept[:], room, length = data, room[len(data) :], length + len(data)
         true &= holding
-    field = _field(column, count, length, nulls, tuple(tag for tag in _TAGS if count and tag in true))
-
-    def stored() -> Array:
-        indices = _numbered(keep, field.bias)
-        indices[at] = indices[first]
-        return indices
-
-    return Planned(column, field, lambda: iter(heaps), stored, respelled=respelled)
+    return heaps, tuple(tag for tag in _TAGS if length and tag in true)
 
 
 def _encode_run(values: Values, column: Column) -> tuple[Array, set[str]]:

@@ -1,19 +1,20 @@
 """Reads a QVD as it is stored: symbols as values, and records as codes."""
 
+import itertools
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from dqengine import trace
 from dqengine.formats.files import InputFile
+from dqengine.formats.qvd.decoding import Run
 from dqengine.formats.qvd.file import QvdFile
 from dqengine.formats.qvd.header import Field, damaged
 from dqengine.formats.qvd.symbols import Symbols
 from dqengine.formats.source import Source, match_names
 from dqengine.table.arrays import Array
-from dqengine.table.codes import Block, Codes, Interleaved, Listed
+from dqengine.table.codes import Block, Chained, Codes, Interleaved, Listed
 from dqengine.table.column import Column, Table
-from dqengine.table.values import Values
 from dqkernels import records
 
 _FEW_ROWS = 4096
@@ -53,12 +54,14 @@ class Packed(Interleaved):
             self.odd_nulls = True
 
 
-def _first_rows(qvd: QvdFile, field: Field, block: Block) -> tuple[Values, Codes]:
+def _first_rows(qvd: QvdFile, field: Field, block: Block) -> tuple[Run, Codes]:
     """Qlik stores symbols in order of appearance, so the first rows need only the first symbols."""
+    if block.size == qvd.header.rows:
+        return Run(qvd, field, field.symbols), Packed(qvd, field)
     codes = Packed(qvd, field).read(block)
     null = codes == field.symbols
     codes[null] = needed = int(codes.max(initial=-1, where=~null)) + 1
-    return Symbols(qvd, field).head(needed), Listed(codes)
+    return Run(qvd, field, needed), Listed(codes)
 
 
 class QvdSource(Source):
@@ -90,14 +93,17 @@ class QvdSource(Source):
         )
 
     def _column(self, name: str, blocks: list[Block]) -> Column:
-        parts = []
-        for qvd, field, block in zip(self.qvds, self.fields(name), blocks, strict=True):
-            whole = block.size == qvd.header.rows
-            stored = (Symbols(qvd, field), Packed(qvd, field)) if whole else _first_rows(qvd, field, block)
-            parts.append(Column(name, *stored, comment=field.comment, tags=field.tags, may_be_in_order=True))
-        column = Column.appended(parts)
-        if (
-            0 < column.rows < _FEW_ROWS * (len(parts) - 1)
-        ):  # each pass over many small files costs more than their codes
+        first, *_ = fields = self.fields(name)
+        runs, parts = zip(*map(_first_rows, self.qvds, fields, blocks), strict=True)
+        shifts = [0, *itertools.accumulate(run.symbols + 1 for run in runs)]
+        column = Column(
+            name,
+            Symbols(runs),
+            parts[0] if len(parts) == 1 else Chained(parts, shifts),
+            comment=first.comment,
+            tags=first.tags if all(field.tags == first.tags for field in fields) else None,
+            may_be_in_order=len(parts) == 1,
+        )
+        if 0 < column.rows < _FEW_ROWS * (len(parts) - 1):  # each pass over such files costs more than their codes
             column.codes = Listed(column.row_codes().astype(np.int32))
         return column

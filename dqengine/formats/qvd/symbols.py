@@ -1,70 +1,56 @@
 """A QVD field's symbols as values. New memory costs more than decoding, so only the half that is read is kept."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from dqengine import parallel
-from dqengine.formats.qvd.file import QvdFile
-from dqengine.formats.qvd.header import Field, damaged
+from dqengine.formats.qvd import decoding
+from dqengine.formats.qvd.decoding import Chunk, Decoded, Run
 from dqengine.parallel import once
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.equality import Repeats
 from dqengine.table.reading import spelled, spelling_traits
-from dqengine.table.values import Held, Values
-from dqkernels import hashing, spans, symbols
+from dqengine.table.values import Held, Values, first_format
+from dqkernels import symbols
 
-_CHUNK = 1 << 18
 _FEW = 32  # as many symbols as a report shows, which are never worth keeping all the texts for
-
-Mark = tuple[int, int]  # a symbol's index and its byte
-
-
-@dataclass
-class _Decoded:
-    has_number: Mask
-    has_text: Mask
-    numbers: Array | None
-    marks: list[Mark]  # one for each chunk, so that a few symbols can be decoded alone
-    texts: Texts | None = None
-    met: int = 0  # the kernel's bits
-    seen: Array | None = None  # a bitmap of the numbers, for as long as it shows that they all differ
 
 
 class Symbols(Values):
-    """A field's symbols, then NULL."""
+    """A field's symbols and then NULL, for each of its files."""
 
-    are_distinct = True
-
-    def __init__(self, qvd: QvdFile, field: Field) -> None:
-        super().__init__(field.symbols + 1, field.format)
-        self.qvd, self.field = qvd, field
+    def __init__(self, runs: Sequence[Run]) -> None:
+        super().__init__(sum(run.symbols + 1 for run in runs), first_format(run.field.format for run in runs))
+        self.runs, self.are_distinct = runs, len(runs) == 1
 
     @once
-    def _decoded(self) -> _Decoded:
+    def _decoded(self) -> Decoded:
         """The first pass keeps what the first symbol suggests will be needed. A short field's keeps everything."""
-        if self.field.length < _CHUNK // 8:
-            return self._decode(True, True)
-        tag = self.qvd.read(self.field.offset, 1)[0]
-        is_count = bool(tag & symbols.INT) and not self.numbers_expected  # whose repeats can be ruled out in passing
-        return self._decode(tag != symbols.TEXT and not is_count, tag == symbols.TEXT, is_count)
+        runs = self.runs
+        if sum(run.most_bytes for run in runs) < len(runs) * decoding.CHUNK // 8:
+            return Decoded(runs, numbers=True, texts=True)
+        tag = next(run for run in runs if run.most_bytes).read(0, 1)[0]
+        # The repeats of a count can be ruled out in passing.
+        is_count = bool(tag & symbols.INT) and not self.numbers_expected and self.are_distinct
+        return Decoded(runs, numbers=tag != symbols.TEXT and not is_count, texts=tag == symbols.TEXT, compares=is_count)
 
     @once
     def numbers(self) -> Array:
         self.numbers_expected = True
         if (numbers := self._decoded.numbers) is None and self.has_number.any():
-            numbers = self._decode(True, False).numbers
+            numbers = Decoded(self.runs, numbers=True, texts=False).numbers
         return np.full(self.size, np.nan) if numbers is None else numbers
 
     @once
     def texts(self) -> Texts:
         if self._decoded.texts is not None:
             return self._decoded.texts
-        return self._decode(False, True).texts if self.has_text.any() else arrays.no_texts(self.size)
+        return (
+            Decoded(self.runs, numbers=False, texts=True).texts if self.has_text.any() else arrays.no_texts(self.size)
+        )
 
     @once
     def has_number(self) -> Mask:
@@ -92,112 +78,66 @@ class Symbols(Values):
         return Repeats() if self._decoded.seen is not None else super().find_repeats()
 
     def take(self, indices: Array) -> Values:
-        if self._decoded.texts is not None and not self.has_number.any():
+        decoded = self._decoded
+        if decoded.texts is not None and not self.has_number.any():
             return Held(texts=arrays.take(self.texts, indices), number_format=self.format)
-        marks = self._decoded.marks
-        if not 0 < len(indices) < len(marks) + _FEW or self._decoded.texts is not None:
+        if decoded.texts is not None or "texts" in vars(self) or len(indices) > self.size // 100 + _FEW:
             return super().take(indices)
-        numbers, texts = np.empty(len(indices)), dict[int, Texts]()
-        chunks = np.searchsorted([first for first, _ in marks[:-1]], indices, "right") - 1
-        for chunk in set(chunks.tolist()):
-            decoded = self._decode(True, True, between=(marks[chunk], marks[chunk + 1]))
-            assert decoded.numbers is not None and decoded.texts is not None
-            for i in np.flatnonzero(chunks == chunk).tolist():
-                at = indices[i] - marks[chunk][0]
-                numbers[i], texts[i] = decoded.numbers[at], pa.concat_arrays([decoded.texts.slice(at, 1)])
-        return spelled(numbers, pa.concat_arrays([texts[i] for i in range(len(indices))]), self.format)
+        is_symbol = self.has_number[indices] | self.has_text[indices]
+        wanted, places = np.unique(indices[is_symbol], return_inverse=True)
+        if not len(wanted):
+            return Held(np.full(len(indices), np.nan), number_format=self.format)
+        picked = Decoded(self._picked(wanted), numbers=True, texts=True)
+        assert picked.numbers is not None
+        at = np.full(len(indices), picked.edges[-1] - 1)
+        at[is_symbol] = np.flatnonzero(picked.has_number | picked.has_text)[places]
+        return spelled(picked.numbers[at], arrays.take(picked.texts, at), self.format)
 
-    def head(self, count: int) -> Values:
-        """The first symbols, then NULL."""
-        decoded = self._decode(True, True, between=((0, 0), (count, self.field.length)), to_the_end=False)
-        assert decoded.numbers is not None
-        return spelled(decoded.numbers, decoded.texts, self.format)
+    def _picked(self, wanted: Array) -> list[Run]:
+        """Only the chunks that hold these symbols are read, and only up to the last of them."""
+        chunks = self._decoded.chunks
+        cuts = [*np.searchsorted(wanted, [chunk.first for chunk in chunks]).tolist(), len(wanted)]
+        runs = []
+        for chunk, (start, stop) in zip(chunks, itertools.pairwise(cuts), strict=True):
+            if start < stop:
+                keep = np.zeros(wanted[stop - 1] + 1 - chunk.first, np.bool_)
+                keep[wanted[start:stop] - chunk.first] = True
+                runs.append(chunk.run._replace(symbols=stop - start, data=_kept(chunk, keep).copy()))
+        return runs
+
+    @property
+    def nulls(self) -> Array:
+        """Where they are."""
+        return np.array(self._decoded.edges[1:]) - 1
+
+    @once
+    def can_be_copied(self) -> bool:
+        """Whether the symbols are valid and finite, so that their bytes can go into another QVD."""
+        if self._decoded.met & symbols.NOT_ASCII:
+            _ = self.texts  # decoding validates them
+        return not self._decoded.met & symbols.NOT_FINITE
+
+    def raw(self) -> Iterator[Array]:
+        return parallel.ordered(lambda chunk: chunk.run.read(chunk.start, chunk.stop), self._long_chunks())
+
+    @property
+    def raw_size(self) -> int:
+        return sum(chunk.stop - chunk.start for chunk in self._decoded.chunks)
 
     def raw_subset(self, keep: Mask) -> Array:
         """The bytes of the symbols that `keep` marks."""
-
-        def subset(marks: tuple[Mark, ...]) -> Array:
-            (first, start), (last, stop) = marks
-            data = self.qvd.read(self.field.offset + start, stop - start)
-            return data[: symbols.keep_only(data, keep[first:last].view(np.uint8))]
-
-        marks, kept, size = self._decoded.marks, np.empty(self.field.length, np.uint8), 0
-        for data in parallel.ordered(subset, itertools.pairwise([*marks[:-1:4], marks[-1]])):
+        kept, size = np.empty(self.raw_size, np.uint8), 0
+        needed = (chunk for chunk in self._long_chunks() if keep[chunk.first : chunk.last].any())
+        for data in parallel.ordered(lambda chunk: _kept(chunk, keep[chunk.first : chunk.last]), needed):
             kept[size : (size := size + len(data))] = data
         return kept[:size]
 
-    @once
-    def is_qlik_shaped(self) -> bool:
-        """Whether the symbols are valid, finite and distinct, so that their bytes can be copied."""
-        if self._decoded.met & symbols.NOT_ASCII:
-            _ = self.texts  # decoding validates them
-        return not self._decoded.met & symbols.NOT_FINITE and not len(self.repeats.at)
+    def _long_chunks(self) -> Iterator[Chunk]:
+        for _, group in itertools.groupby(self._decoded.chunks, lambda c: (id(c.run), c.start // (4 * decoding.CHUNK))):
+            chunks = list(group)
+            yield chunks[0]._replace(stop=chunks[-1].stop, last=chunks[-1].last)
 
-    def raw(self) -> Iterator[Array]:
-        field, step = self.field, 4 * _CHUNK
-        return parallel.ordered(
-            lambda start: self.qvd.read(field.offset + start, min(step, field.length - start)),
-            range(0, field.length, step),
-        )
 
-    def _decode(
-        self,
-        with_numbers: bool,
-        with_texts: bool,
-        compares: bool = False,
-        between: tuple[Mark, Mark] | None = None,
-        to_the_end: bool = True,
-    ) -> _Decoded:
-        (first, at), (last, stop) = between or ((0, 0), (self.field.symbols, self.field.length))
-        count = last - first
-        kept = np.empty(count + 1) if with_numbers else None
-        decoded = _Decoded(np.zeros(count + 1, np.bool_), np.zeros(count + 1, np.bool_), kept, [(first, at)])
-        decoded.seen = np.zeros(1 << count.bit_length(), np.uint8) if compares else None
-        offsets = np.zeros(count + 2, np.int64) if with_texts else arrays.NO_INTS
-        heap = np.empty(stop - at if with_texts else 0, np.uint8)
-
-        def copy_texts(chunk: tuple[Array, Array, Array]) -> None:
-            data, starts, edges = chunk
-            spans.gather_spans(data, starts, edges, heap[: edges[-1]])
-
-        # Only one thread can find where symbols begin, but any can fill the new memory.
-        with parallel.suited_to(len(heap) // 100):
-            parallel.drain(copy_texts, self._walk(decoded, offsets, stop, to_the_end))
-        if kept is not None:
-            kept[count] = np.nan
-        if with_texts:
-            offsets[-1] = offsets[-2]
-            decoded.texts = arrays.from_buffers(offsets, heap[: offsets[-1]], decoded.has_text)
-            try:
-                decoded.texts.validate(full=bool(decoded.met & symbols.NOT_ASCII))
-            except pa.ArrowInvalid:
-                raise damaged(self.qvd.file, f'"{self.field.name}" has text that is not UTF-8') from None
-        return decoded
-
-    def _walk(
-        self, decoded: _Decoded, offsets: Array, stop: int, to_the_end: bool
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """Fills in all but the texts. For those it gives each chunk, their places in it, and their offsets."""
-        ((first, at),), count, done, chunk = decoded.marks, len(decoded.has_text) - 1, 0, _CHUNK
-        file, name = self.qvd.file, self.field.name
-        while at < stop and (to_the_end or done < count):
-            data = self.qvd.read(self.field.offset + at, min(chunk, stop - at))
-            room = min(count - done, len(data) // 2 + 1)
-            numbers = np.empty(room) if decoded.numbers is None else decoded.numbers[done : done + room]
-            starts = np.empty(room, np.int64) if len(offsets) else offsets
-            has_number, has_text = (mask[done:].view(np.uint8) for mask in (decoded.has_number, decoded.has_text))
-            found, used, met = symbols.decode(data, numbers, has_number, has_text, offsets[done:], starts)
-            if met & symbols.UNKNOWN_TAG:
-                raise damaged(file, f'symbol {first + done + found + 1:,} of "{name}" is of no known type')
-            if not found and (done == count or len(data) == stop - at):
-                break
-            if len(offsets):
-                yield data, starts[:found], offsets[done : done + found + 1]
-            if decoded.seen is not None and not hashing.all_new(numbers[:found], decoded.seen):
-                decoded.seen = None
-            chunk = _CHUNK if found else 4 * chunk  # one symbol may be longer than a chunk
-            done, at = done + found, at + used
-            decoded.met |= met
-            decoded.marks.append((first + done, at))
-        if done < count or (to_the_end and at < stop):
-            raise damaged(file, f'"{name}" does not have the {self.field.symbols:,} symbols that its header counts')
+def _kept(chunk: Chunk, keep: Mask) -> Array:
+    data = chunk.run.read(chunk.start, chunk.stop)
+    return data[: symbols.keep_only(data, keep.view(np.uint8))]
