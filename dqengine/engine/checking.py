@@ -44,7 +44,9 @@ class Checked:
 
 def check(name: str, tables: Tables, past: gating.Past) -> Checked:
     loaded, plan = tables.to_check(name), tables.plan
-    with parallel.suited_to(max([loaded.table.rows, *(tables.whole(o).table.rows for o in loaded.plan.spec.others())])):
+    with parallel.suited_to(
+        max([loaded.table.grain, *(tables.whole(o).table.grain for o in loaded.plan.spec.others())])
+    ):
         marked = mark(loaded, tables, score.COMMONEST)
         result = conclude(plan, loaded.plan, marked.counts, marked.added, gating.InMemory(loaded, tables), past)
     result._flagged = functools.partial(_flagged, loaded.plan, plan.portion, Table(result.rows, marked.added))

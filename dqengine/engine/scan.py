@@ -1,5 +1,6 @@
 """The one evaluator: walks the rows in blocks, on all cores, and leaves a bitmap of failures for each rule."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -80,8 +81,12 @@ def prepare(plan: Plan, loaded: Loaded, tables: Tables) -> list[Check]:
         single = (rule for rule in rules.values() if isinstance(rule, kind) and len(rule.names) == 1)
         return [RuleContext(loaded, tables).column(rule.names[0]) for rule in single]
 
-    if isinstance(loaded.plan.source, QvdSource):  # together, since each pass reads all the records
-        count_rows(keys(Unique), keys(Exists))
+    if isinstance(loaded.plan.source, QvdSource):
+        # Keys are counted together, since each pass reads all the records. Meanwhile one thread walks their symbols.
+        with parallel.Crew() as crew:
+            crew.start(functools.partial(getattr, column.values, "repeats") for column in keys(Unique))
+            count_rows(keys(Unique), keys(Exists))
+            crew.finish()
     # Keys take longest, so they start first.
     order = sorted(rules, key=lambda name: rules[name].kind not in ("unique", "exists"))
     prepared = dict(zip(order, parallel.each(prepare_one, order), strict=True))

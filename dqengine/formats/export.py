@@ -77,7 +77,7 @@ def _typed_batches(table: Table) -> Iterator[pa.Table]:
 
 
 def to_arrow(table: Table) -> pa.Table:
-    with parallel.suited_to(table.rows):
+    with parallel.suited_to(table.grain):
         return pa.concat_tables(_typed_batches(table))
 
 

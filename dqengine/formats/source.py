@@ -53,7 +53,7 @@ class Source(abc.ABC):
             except RulesetError as error:
                 return error
 
-        with parallel.suited_to(table.rows):
+        with parallel.suited_to(table.grain):
             outcomes = parallel.each(read_one, table.columns)
         if errors := [outcome for outcome in outcomes if isinstance(outcome, RulesetError)]:
             raise RulesetError(*(problem for error in errors for problem in error.problems))

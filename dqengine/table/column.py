@@ -209,6 +209,12 @@ class Table:
     lineage: tuple[tuple[str, str], ...] = ()  # discriminator and statement
     notes: list[str] = field(default_factory=list)
     malformed: Malformed | None = None
+    parts: int = 1  # how many files each pass over it opens
+
+    @property
+    def grain(self) -> int:
+        """How many rows come at a time."""
+        return self.rows // self.parts
 
     def select(self, rows: Array) -> "Table":
         """These rows of it, given in rising order."""

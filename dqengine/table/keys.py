@@ -81,7 +81,8 @@ def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Arr
     """Codes with their counts, where those of equal values have become one."""
     if values.are_distinct:
         return codes, counts
-    taken = values.take(codes)
+    by_number = "numbers" in vars(values) and not (values.has_words or values.long.any())  # so no text is fetched
+    taken = Held(values.numbers[codes]) if by_number else values.take(codes)
     first = np.where(taken.null, taken.null.argmax(), taken.firsts)
     totals = np.bincount(first, counts).astype(np.int64)
     return codes[np.flatnonzero(totals)], totals[totals > 0]

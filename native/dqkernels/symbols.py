@@ -92,22 +92,27 @@ def encode(tags: Bytes, numbers: Floats, offsets: Ints, heap: Bytes, out: OutByt
     return at
 
 
+@helper
+def _move_back(data: OutBytes, start: int, stop: int, to: int) -> int:
+    if start - to >= 8:
+        copy(data, start, stop - start, data, to)
+    elif start > to:  # too close to copy by words
+        for i in range(stop - start):
+            data[to + i] = data[start + i]
+    return to + stop - start
+
+
 @kernel
 def keep_only(data: OutBytes, keep: Bytes) -> int:
     """Close up the symbols that `keep` marks, and return their size. `data` must begin with that many."""
-    at = to = 0
+    at = start = to = 0
     for wanted in keep:
-        start, tag = at, data[at]
+        stop, tag = at, data[at]
         at += 1 + 4 * (tag & (INT | DOUBLE))
         if tag & TEXT:
             while not bytes_equal_to(word(data, at), 0):
                 at += 8
             at += (trailing_zeros(bytes_equal_to(word(data, at), 0)) >> 3) + 1
-        if wanted:
-            if start - to >= 8:
-                copy(data, start, at - start, data, to)
-            elif start > to:  # too close to copy by words
-                for i in range(at - start):
-                    data[to + i] = data[start + i]
-            to += at - start
-    return to
+        if not wanted:
+            to, start = _move_back(data, start, stop, to), at
+    return _move_back(data, start, at, to)

@@ -14,7 +14,7 @@ from dqengine.table import arrays
 from dqengine.table.arrays import Array, Texts
 from dqkernels import hashing, spans, symbols
 
-CHUNK = 1 << 18
+CHUNK = 1 << 20  # each costs several handovers of the GIL
 
 
 class Run(NamedTuple):
@@ -81,7 +81,7 @@ class Decoded:
         done, null, at, stop, step = first, first + run.symbols, 0, run.most_bytes, CHUNK
         while at < stop and done < null:
             data = run.read(at, min(at + step, stop))
-            room = min(null - done, len(data) // 2 + 1)
+            room = min(null - done, len(data) // 4 + 1)  # few symbols can be shorter
             numbers = np.empty(room) if self.numbers is None else self.numbers[done : done + room]
             starts = np.empty(room, np.int64) if len(offsets) else offsets
             has_number, has_text = self.has_number[done:].view(np.uint8), self.has_text[done:].view(np.uint8)

@@ -88,9 +88,8 @@ class QvdSource(Source):
         first = self.qvds[0].header
         later = (entry for qvd in self.qvds for entry in qvd.header.lineage if entry not in first.lineage)
         columns = {name: self._column(name, blocks) for name in self.names if name in names}
-        return Table(
-            rows, columns, first.comment, first.tags, (*first.lineage, *dict.fromkeys(later)), [*self.qvds[0].notes]
-        )
+        lineage, notes = (*first.lineage, *dict.fromkeys(later)), [*self.qvds[0].notes]
+        return Table(rows, columns, first.comment, first.tags, lineage, notes, parts=len(self.qvds))
 
     def _column(self, name: str, blocks: list[Block]) -> Column:
         first, *_ = fields = self.fields(name)

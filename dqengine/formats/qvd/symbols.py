@@ -30,7 +30,7 @@ class Symbols(Values):
     def _decoded(self) -> Decoded:
         """The first pass keeps what the first symbol suggests will be needed. A short field's keeps everything."""
         runs = self.runs
-        if sum(run.most_bytes for run in runs) < len(runs) * decoding.CHUNK // 8:
+        if sum(run.most_bytes for run in runs) < len(runs) * decoding.CHUNK // 32:
             return Decoded(runs, numbers=True, texts=True)
         tag = next(run for run in runs if run.most_bytes).read(0, 1)[0]
         # The repeats of a count can be ruled out in passing.
@@ -118,7 +118,7 @@ class Symbols(Values):
         return not self._decoded.met & symbols.NOT_FINITE
 
     def raw(self) -> Iterator[Array]:
-        return parallel.ordered(lambda chunk: chunk.run.read(chunk.start, chunk.stop), self._long_chunks())
+        return parallel.ordered(lambda chunk: chunk.run.read(chunk.start, chunk.stop), self._decoded.chunks)
 
     @property
     def raw_size(self) -> int:
@@ -127,15 +127,10 @@ class Symbols(Values):
     def raw_subset(self, keep: Mask) -> Array:
         """The bytes of the symbols that `keep` marks."""
         kept, size = np.empty(self.raw_size, np.uint8), 0
-        needed = (chunk for chunk in self._long_chunks() if keep[chunk.first : chunk.last].any())
+        needed = (chunk for chunk in self._decoded.chunks if keep[chunk.first : chunk.last].any())
         for data in parallel.ordered(lambda chunk: _kept(chunk, keep[chunk.first : chunk.last]), needed):
             kept[size : (size := size + len(data))] = data
         return kept[:size]
-
-    def _long_chunks(self) -> Iterator[Chunk]:
-        for _, group in itertools.groupby(self._decoded.chunks, lambda c: (id(c.run), c.start // (4 * decoding.CHUNK))):
-            chunks = list(group)
-            yield chunks[0]._replace(stop=chunks[-1].stop, last=chunks[-1].last)
 
 
 def _kept(chunk: Chunk, keep: Mask) -> Array:
