@@ -37,7 +37,7 @@ JOBS = [
     ("sales", 30, "csv", "verdict", 1),
     ("sales", 100, "qvd", "verdict", 1),
     ("composite_keys", 20, "qvd", "verdict", 1),
-    ("timestamps", 20, "qvd", "verdict", 1),
+    ("timestamps", 30, "qvd", "verdict", 1),
 ]
 PAUSE = 5  # seconds, in which a virtual machine hands its idle memory back
 ROUNDS, LIMIT, CALIBRATION = 5, 2 << 30, shapes.ROOT / "build/bench/calibration.json"

@@ -97,13 +97,12 @@ class Columns(Ledger):
         column = self.columns[name]
         if self.sketch.format != "qvd" or name not in self.sketch.columns:
             return
-        is_text, copies = column.kind == "text", 1 + (self.sketch.files > 1)
-        passes = int(self.is_first("decode", name))
-        self.kept["values"] += passes * column.values * 3 * copies
+        is_text, passes = column.kind == "text", int(self.is_first("decode", name))
+        self.kept["values"] += passes * column.values * 3
         if numbers and not is_text and self.is_first("numbers", name):
-            self.kept["values"] += column.values * 8 * copies
+            self.kept["values"] += column.values * 8
         if (is_text or texts) and column.text_bytes and self.is_first("texts", name):
-            self.kept["values"] += column.values * (column.text_bytes + 8) * copies
+            self.kept["values"] += column.values * (column.text_bytes + 8)
             self.add("values", name, column.values, {"text copied": 1, "symbol byte": column.text_bytes}, sliced=True)
             passes += not is_text
         self.add("values", name, passes * column.values, {"symbol": 1, "symbol byte": column.symbol_bytes})

@@ -57,5 +57,7 @@ TYPICAL = {
 
 # A virtual machine may hand idle memory back to its host, and it then costs many times as much to touch. That extra is
 # timed apart. A job pays it on all that it touches late, and on the rest only if the machine was idle before it.
-NEW_BYTE, WARM_SECONDS = "new byte", 4.0
+NEW_BYTE = "new byte"
+WARM_SECONDS = 6.0  # a job this long pays half of it on its own memory
+WARM_OUTPUT_SECONDS = 1.5  # and on the file cache
 WARM_BYTES = 300e6  # about this much is never handed back

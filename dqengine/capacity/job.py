@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dqengine.capacity import sketch
 from dqengine.capacity.calibration import Calibration
-from dqengine.capacity.costs import NEW_BYTE, WARM_BYTES, WARM_SECONDS
+from dqengine.capacity.costs import NEW_BYTE, WARM_BYTES, WARM_OUTPUT_SECONDS, WARM_SECONDS
 from dqengine.capacity.ledger import STAGES, Stage
 from dqengine.capacity.model import Demand
 from dqengine.engine.plan import Plan
@@ -46,20 +46,22 @@ class Job:
         demands, costs, cores = self.demands(scale, writes), calibration.all_costs, calibration.cores(threads)
         seconds = {name: {s: demand.seconds(s, costs, cores) for s in STAGES} for name, demand in demands.items()}
         fixed = calibration.start_seconds + (costs["run"] + writes * costs["output files"]) / 1e9
-        touched = sum(demand.new_bytes(stage, 1) for demand in demands.values() for stage in STAGES)
+        warm, idle = fixed + sum(time for stages in seconds.values() for time in stages.values()), 0.0
+        touched = sum(demand.output_bytes + sum(map(demand.new_bytes, STAGES)) for demand in demands.values())
         price = costs[NEW_BYTE] / 1e9 * max(0, 1 - WARM_BYTES / (touched + 1))
-        cold = {(n, s): d.new_bytes(s, cores) * price for n, d in demands.items() for s in STAGES}
-        warm = fixed + sum(seconds[name][stage] for name, stage in cold)
-        late = warm / (warm + WARM_SECONDS)
-        for (name, stage), extra in cold.items():
-            seconds[name][stage] += late * extra
+        for name, demand in demands.items():
+            new = [(stage, demand.new_bytes(stage) / cores, WARM_SECONDS) for stage in STAGES]
+            new.append(("write", demand.output_bytes, WARM_OUTPUT_SECONDS))  # one thread writes
+            for stage, size, half in new:
+                seconds[name][stage] += size * price * warm / (warm + half)
+                idle += size * price * half / (warm + half)
         peaks = {}
         for name, demand in demands.items():  # a table is let go once it is written, unless another needs it
             beside = sum(sum(demands[other].kept.values()) for other in demand.plan.spec.others() if other != name)
             peaks[name] = {stage: calibration.base_bytes + beside + demand.peak(stage, threads) for stage in STAGES}
         return Estimate(
-            warm + late * sum(cold.values()),
-            (1 - late) * sum(cold.values()),
+            fixed + sum(time for stages in seconds.values() for time in stages.values()),
+            idle,
             max(peak for stages in peaks.values() for peak in stages.values()),
             sum(demand.output_bytes for demand in demands.values()) + writes * REPORT_BYTES,
             demands,

@@ -32,9 +32,9 @@ class Ledger:
         alone = chains.pop(PYTHON, 0)
         return alone + max([(total - alone) / cores, *chains.values()])
 
-    def new_bytes(self, stage: Stage, cores: float) -> float:
-        """The memory that one thread touches for the first time. That of the file cache all falls to one."""
-        return (self.kept[stage] + max(self.passing[stage], default=0)) / cores + self.output_bytes * (stage == "write")
+    def new_bytes(self, stage: Stage) -> float:
+        """The memory that it touches for the first time, in the process."""
+        return self.kept[stage] + max(self.passing[stage], default=0)
 
     def peak(self, stage: Stage, threads: int) -> float:
         """The largest step, and half of those that other threads may be in."""

@@ -116,7 +116,7 @@ class Demand(Columns):
     def _composite(self, names: list[str], chain: str, rows: float) -> None:
         self.add("values", chain, 1, {"key part": rows * len(names), "scattered key": hashed(rows)})
         self.kept["values"] += 2 * rows
-        self.passing["values"].append(rows * (4 * len(names) + 17))
+        self.passing["values"].append(rows * (4 * len(names) + 11))
 
     def _exists(self, names: list[str], parent: "Demand", parent_names: list[str]) -> None:
         for name, parent_name in zip(names, parent_names, strict=True):
@@ -192,8 +192,7 @@ class Demand(Columns):
             self.count(name, exactly=False, stage="rows")
             symbols += column.distinct * column.symbol_bytes
             if not is_copied or name in spec.derive:
-                self.decode(name, texts=True)
-                self.add("write", ROWS, column.distinct, {"symbol written": 1, "symbol byte": column.symbol_bytes})
+                self._symbols(name)
                 self.add("write", ROWS, self.rows, {"code": 1, "code written": 1} | self.lookup(name, 4))
                 self.kept["write"] += column.distinct * column.symbol_bytes + 5 * column.values
         packed = {name: column for name, column in self.columns.items() if not is_copied or name in spec.derive}
@@ -203,3 +202,13 @@ class Demand(Columns):
         self.add("write", ROWS, self.rows * flags, {"flag written": 1})
         self.add("write", ROWS, self.output_bytes - symbols, {"record byte": 2})
         self.add("write", "files", self.output_bytes, {"byte written": 1})
+
+    def _symbols(self, name: str) -> None:
+        """A glob of QVDs has its symbols copied, less the repeats, whose spellings are compared first."""
+        column = self.columns[name]
+        if self.sketch.format != "qvd" or name in self.plan.spec.derive:
+            self.add("write", ROWS, column.distinct, {"symbol written": 1, "symbol byte": column.symbol_bytes})
+            return
+        self.decode(name, texts=column.distinct < 0.99 * column.values)
+        self.add("write", name, 2 * column.values, {"symbol": 1, "symbol byte": column.symbol_bytes})
+        self.add("write", "files", 2 * self.sketch.files, {"field of a file": 1})
