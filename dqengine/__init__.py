@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dqengine.sizing import Calibration, Forecast, bench, plan
     from dqengine.trying import Evaluation, evaluate, explain
 
-__version__ = "0.2.1"
+__version__ = "0.2.2"
 __all__ = [
     "Audit", "Calibration", "DQError", "Draft", "Evaluation", "FileError", "Forecast", "GateError", "Profile", "Result",
     "RuleResult", "Ruleset", "RulesetError", "TableResult", "audit", "bench", "evaluate", "explain", "init", "plan",

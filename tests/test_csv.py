@@ -309,6 +309,19 @@ def test_excel(tmp_path):
         validate(file_with(tmp_path, "bad.xlsx", "a,b"), {})
 
 
+def test_a_workbooks_numbers_typed_as_text(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in [["typed", "true"], ["1.200", 1.234], ["3", 3]]:
+        workbook.active.append(row)
+    workbook.save(path := tmp_path / "t.xlsx")
+    with pytest.raises(RulesetError, match=r'"typed" is ambiguous: "1.200"'):
+        flags(path, {"range": "typed", "max": 1000})
+    for mark, expected in {".": [0, 0], ",": [1, 0]}.items():
+        assert flags(path, {"range": "typed", "max": 1000}, csv={"decimal": mark}) == expected
+        assert flags(path, {"range": "true", "max": 2}, csv={"decimal": mark}) == [0, 1]
+    assert flags(path, {"range": "true", "max": 2}) == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [("", "is empty"), ("\n\n", "is empty"), ("a,b\n".encode("utf-16-le"), "utf-16-le"), (b"a\n\x81\xff\n", "line 2")],

@@ -117,3 +117,8 @@ def test_the_schema_is_current_and_fits_the_examples(cli):
     for name in ("sales.yaml", "loans.yaml", "nightly/nightly.yaml"):
         validator.validate(yaml.safe_load((ROOT / "rulesets" / name).read_text().replace(" on:", ' "on":')))
     assert not validator.is_valid({"tables": {"t": {"rules": {"R": {"range": "x", "mni": 1}}}}})
+
+
+def test_a_time_zone_in_another_letter_case():
+    ruleset = {"timezone": "europe/berlin", "tables": {"t": {"rules": {"R": {"required": "x"}}}}}
+    assert dqengine.validate(ruleset, {"t": {"x": [1]}}, now="2026-07-01").now.isoformat().endswith("+02:00")

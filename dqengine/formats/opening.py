@@ -57,8 +57,7 @@ def _open_files(paths: Sequence[Path], zone: str, options: CsvOptions) -> Source
     if kinds[0] == "parquet":
         return parquet.ParquetSource(files, zone)
     if kinds[0] == "excel":
-        sheets = [excel.Sheet(file, options.sheet, options.expected) for file in files]
-        return CsvSource(sheets, options._replace(delimiter=","))
+        return excel.WorkbookSource(files, options)
     return CsvSource([Text(file, options.encoding) for file in files], options)
 
 

@@ -16,7 +16,6 @@ from dqengine.table.reading import Reading, interpret
 class Source(abc.ABC):
     names: list[str]
     files: Sequence[InputFile] = ()
-    delimiter = ","
     is_glob = False
     _by_file: tuple[str, ...] = ()  # the attributes that have an item for each file
 
@@ -29,6 +28,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def load(self, names: Collection[str], limit: int | None = None) -> Table:
         """These columns as the source has them, in its order. With a limit, only the first rows are read."""
+
+    def delimiter(self, column: str) -> str:
+        """The column's numbers are read as those of a text file with this one."""
+        return ","
 
     def describe(self) -> list[dict[str, object]]:
         """How each file was read."""
@@ -47,7 +50,7 @@ class Source(abc.ABC):
         def read_one(name: str) -> list[str] | RulesetError:
             try:
                 reading = (readings or {}).get(name, default)
-                notes = interpret(table.columns[name], replace(reading, delimiter=self.delimiter))
+                notes = interpret(table.columns[name], replace(reading, delimiter=self.delimiter(name)))
                 table.columns[name].values.numbers_expected = readings is None or bool(reading.need)
                 return notes
             except RulesetError as error:

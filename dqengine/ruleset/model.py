@@ -81,7 +81,10 @@ def _zone(name: str) -> str:
     try:
         zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(unknown("time zone", name, sorted(zoneinfo.available_timezones()))) from None
+        known = {zone.casefold(): zone for zone in sorted(zoneinfo.available_timezones())}
+        if name.casefold() in known:
+            return known[name.casefold()]
+        raise ValueError(unknown("time zone", name, list(known.values()))) from None
     return name
 
 

@@ -10,5 +10,6 @@ class CsvOptions(NamedTuple):
     header: int | None = None
     nulls: Sequence[str] = ()
     verbatim: bool = False
+    decimal: str | None = None
     sheet: str | None = None
     expected: Collection[str] = ()  # column names that the ruleset uses

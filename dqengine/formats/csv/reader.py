@@ -126,8 +126,11 @@ class CsvSource(Source):
         self._files = [_File(text, options) for text in texts]
         first = self._files[0]
         self._matches = match_names(self.files, [file.all_names[: file.named] for file in self._files])
-        self.names, self.delimiter = first.all_names[: first.named], first.layout.delimiter
+        self.names, self._delimiter = first.all_names[: first.named], first.layout.delimiter
         self._unnamed = list(dict.fromkeys(name for file in self._files for name in file.all_names[file.named :]))
+
+    def delimiter(self, column: str) -> str:
+        return self._delimiter
 
     def load(self, names: Collection[str], limit: int | None = None) -> Table:
         nulls = self.options.nulls

@@ -29,6 +29,10 @@ class Run(NamedTuple):
     def most_bytes(self) -> int:
         return self.field.length if self.data is None else len(self.data)
 
+    @property
+    def likely_bytes(self) -> int:
+        return self.field.length * self.symbols // max(self.field.symbols, 1) if self.data is None else len(self.data)
+
     def read(self, start: int, stop: int) -> Array:
         return self.qvd.read(self.field.offset + start, stop - start) if self.data is None else self.data[start:stop]
 
@@ -62,7 +66,7 @@ class Decoded:
             spans.gather_spans(data, starts, edges, heap[: edges[-1]])
 
         # Only one thread can find where symbols begin, but any can fill the new memory.
-        with parallel.suited_to(len(heap) // len(runs) // 100):
+        with parallel.suited_to(max(run.likely_bytes for run in runs) // 100):
             parallel.drain(copy_texts, itertools.chain.from_iterable(map(self._walk, runs, self.edges)))
         self.texts = self._valid_texts(runs, heap) if texts else None
 
@@ -78,7 +82,8 @@ class Decoded:
     def _walk(self, run: Run, first: int) -> Iterator[tuple[Array, Array, Array]]:
         """Fills in all but the texts. For those it gives each chunk, their places in it, and their offsets."""
         file, name, offsets = run.qvd.file, run.field.name, self._offsets
-        done, null, at, stop, step = first, first + run.symbols, 0, run.most_bytes, CHUNK
+        done, null, at, stop = first, first + run.symbols, 0, run.most_bytes
+        step = min(CHUNK, 2 * run.likely_bytes + 16)
         while at < stop and done < null:
             data = run.read(at, min(at + step, stop))
             room = min(null - done, len(data) // 4 + 1)  # few symbols can be shorter
@@ -98,7 +103,7 @@ class Decoded:
             if self.seen is not None and not hashing.all_new(numbers[:found], self.seen):
                 self.seen = None
             self.chunks.append(Chunk(run, at, at + used, done, done + found))
-            done, at, step = done + found, at + used, CHUNK
+            done, at, step = done + found, at + used, min(2 * step, CHUNK)
             self.met |= met
         if done < null or (at < stop and run.symbols == run.field.symbols):
             raise damaged(file, f'"{name}" does not have the {run.field.symbols:,} symbols that its header counts')
