@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable
 
-from dqengine.capacity.ledger import ROWS, Ledger, Stage
+from dqengine.capacity.ledger import PYTHON, ROWS, Ledger, Stage
 from dqengine.capacity.sketch import ColumnSketch, Sketch
 from dqengine.engine.plan import TablePlan
+from dqengine.formats.qvd.reader import FEW_ROWS
 from dqengine.table.column import find_name
 
 _CACHE = 400_000  # the bytes that lookups can range over before they slow down
@@ -128,7 +129,13 @@ class Columns(Ledger):
         if stage == "values" and self.is_first("pass", ""):  # the scan reads the records anyway
             units["record byte"] = self.record_bytes
         self.add(stage, ROWS, self.rows, units)
+        self.visit_files(stage)
         self.kept[stage] += 0 if is_sighted else values * (1 if 2 * values >= self.rows else 4)
+
+    def visit_files(self, stage: Stage) -> None:
+        """For one column's codes."""
+        if self.sketch.format == "qvd" and self.rows >= FEW_ROWS * self.sketch.files:
+            self.add(stage, PYTHON, self.sketch.files, {"field of a file": 1})
 
     @property
     def record_bytes(self) -> float:

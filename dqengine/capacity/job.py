@@ -47,11 +47,12 @@ class Job:
         seconds = {name: {s: demand.seconds(s, costs, cores) for s in STAGES} for name, demand in demands.items()}
         fixed = calibration.start_seconds + (costs["run"] + writes * costs["output files"]) / 1e9
         warm, idle = fixed + sum(time for stages in seconds.values() for time in stages.values()), 0.0
-        touched = sum(demand.output_bytes + sum(map(demand.new_bytes, STAGES)) for demand in demands.values())
+        fresh = {name: demand.new_bytes() for name, demand in demands.items()}
+        touched = sum(sum(own.values()) + cached for own, cached in fresh.values())
         price = costs[NEW_BYTE] / 1e9 * max(0, 1 - WARM_BYTES / (touched + 1))
-        for name, demand in demands.items():
-            new = [(stage, demand.new_bytes(stage) / cores, WARM_SECONDS) for stage in STAGES]
-            new.append(("write", demand.output_bytes, WARM_OUTPUT_SECONDS))  # one thread writes
+        for name, (own, cached) in fresh.items():
+            new = [(stage, size / cores, WARM_SECONDS) for stage, size in own.items()]
+            new.append(("write", cached, WARM_OUTPUT_SECONDS))  # one thread writes
             for stage, size, half in new:
                 seconds[name][stage] += size * price * warm / (warm + half)
                 idle += size * price * half / (warm + half)

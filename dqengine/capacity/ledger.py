@@ -32,9 +32,14 @@ class Ledger:
         alone = chains.pop(PYTHON, 0)
         return alone + max([(total - alone) / cores, *chains.values()])
 
-    def new_bytes(self, stage: Stage) -> float:
-        """The memory that it touches for the first time, in the process."""
-        return self.kept[stage] + max(self.passing[stage], default=0)
+    def new_bytes(self) -> tuple[dict[Stage, float], float]:
+        """The memory that each stage touches first, and the file cache. What one step frees, the next can take."""
+        new, held, most = dict[Stage, float](), 0.0, 0.0
+        for stage in STAGES:
+            held += self.kept[stage]
+            new[stage] = max(0, held + max(self.passing[stage], default=0) - most)
+            most += new[stage]
+        return new, max(0, held + self.output_bytes - most)
 
     def peak(self, stage: Stage, threads: int) -> float:
         """The largest step, and half of those that other threads may be in."""

@@ -193,6 +193,7 @@ class Demand(Columns):
             symbols += column.distinct * column.symbol_bytes
             if not is_copied or name in spec.derive:
                 self._symbols(name)
+                self.visit_files("write")
                 self.add("write", ROWS, self.rows, {"code": 1, "code written": 1} | self.lookup(name, 4))
                 self.kept["write"] += column.distinct * column.symbol_bytes + 5 * column.values
         packed = {name: column for name, column in self.columns.items() if not is_copied or name in spec.derive}

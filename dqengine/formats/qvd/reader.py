@@ -17,7 +17,7 @@ from dqengine.table.codes import Block, Chained, Codes, Interleaved, Listed
 from dqengine.table.column import Column, Table
 from dqkernels import records
 
-_FEW_ROWS = 4096
+FEW_ROWS = 4096  # each pass over files of fewer rows would cost more than keeping their codes
 
 
 class Packed(Interleaved):
@@ -103,6 +103,6 @@ class QvdSource(Source):
             tags=first.tags if all(field.tags == first.tags for field in fields) else None,
             may_be_in_order=len(parts) == 1,
         )
-        if 0 < column.rows < _FEW_ROWS * (len(parts) - 1):  # each pass over such files costs more than their codes
+        if 0 < column.rows < FEW_ROWS * (len(parts) - 1):
             column.codes = Listed(column.row_codes().astype(np.int32))
         return column
