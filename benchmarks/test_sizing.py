@@ -116,7 +116,7 @@ def test_a_hundred_million_rows_in_2_gb(show, large):
     lines = []
     for kind in ("qvd", "csv"):
         runs = []
-        for rows in (large, 10 * large, large):
+        for rows in (large, 10 * large) * 3:
             path = ruleset("sales", rows, kind)
             cached(path)
             runs.append(run := check(path, "flagged", "--memory-limit", "2GB", held_to=LIMIT))
@@ -125,7 +125,10 @@ def test_a_hundred_million_rows_in_2_gb(show, large):
             truth = json.loads(path.with_name("truth.json").read_text()) | {"DQ_ExpressionHazard": 0}
             assert counts | {"DQ_HasAnyIssue": table["rows_with_issues"]} == truth
             assert run.peak <= LIMIT
-        small, big = Run(statistics.mean(run.seconds for run in runs[::2]), runs[0].peak), runs[1]
+        small, big = (
+            Run(statistics.median(run.seconds for run in some), max(run.peak for run in some))
+            for some in (runs[::2], runs[1::2])
+        )
         ratio = big.seconds / small.seconds
         spent = (f"{run.seconds:.1f} s, {run.peak / 1e6:,.0f} MB" for run in (small, big))
         lines.append([f"{NAMES[kind]} to flagged QVD", *spent, f"{ratio:.1f}×", "met" if ratio <= 15 else "**missed**"])

@@ -70,6 +70,18 @@ def test_the_same_results(sales, kind, tight, tmp_path, monkeypatch):
     assert os.name == "nt" or not list(temp.iterdir())  # Windows shows a file until its last array is freed
 
 
+@pytest.mark.parametrize("kind", ["qvd", "csv"])
+def test_a_blocks_buffers_stay_off_the_disk(sales, kind, tmp_path, monkeypatch):
+    """Here long arrays have no room on the heap, and short ones have plenty."""
+    monkeypatch.setattr(budget.Shares, "of", lambda room: budget.Shares(0, 0, room))
+    monkeypatch.setattr(budget, "_LONG", MB)
+    placed, place = set(), arenas.place
+    monkeypatch.setattr(arenas, "place", lambda *a: placed.add(sys._getframe(3).f_code.co_name) or place(*a))
+    sources = {name: sales / f"{name}.{kind}" for name in ("sales", "customers", "products")}
+    dqengine.validate(ROOT / "rulesets/sales.yaml", sources, tmp_path, memory_limit="2GB")
+    assert not placed & {"_lines", "_read", "build"}
+
+
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
     """Text keys that need about 800 MB without a limit."""

@@ -5,7 +5,7 @@ files instead. That suits arrays that are read in order; whatever searches one a
 and otherwise goes through DuckDB. Arrow's own memory is out of reach, so nothing long is left in it.
 """
 
-from dqengine.memory.budget import Budget, current, explained, fits, for_lookups, limited, portion
+from dqengine.memory.budget import Budget, current, explained, fits, for_a_block, for_lookups, limited, portion
 from dqengine.memory.machine import available
 
-__all__ = ["Budget", "available", "current", "explained", "fits", "for_lookups", "limited", "portion"]
+__all__ = ["Budget", "available", "current", "explained", "fits", "for_a_block", "for_lookups", "limited", "portion"]

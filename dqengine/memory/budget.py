@@ -27,6 +27,7 @@ _FASTEST = 3e10  # bytes a second at which pages can be mapped
 
 _current: ContextVar["Budget | None"] = ContextVar("budget", default=None)
 _looking_up = ContextVar("looking_up", default=False)
+_for_a_block = ContextVar("for_a_block", default=False)
 _running: list["Budget"] = []
 
 
@@ -85,7 +86,8 @@ class Budget:
     def place(self, size: int) -> int:
         shares = Shares.of(self.room)
         allocator.ask_past(Shares.of(min(budget.room for budget in (self, *_running))).long)
-        share = shares.short if size < _LONG else shares.searched if _looking_up.get() else shares.long
+        is_short = size < _LONG or _for_a_block.get()
+        share = shares.short if is_short else shares.searched if _looking_up.get() else shares.long
         if allocator.held() + size <= share:
             return 0
         try:
@@ -179,6 +181,16 @@ def for_lookups(so: bool = True) -> Iterator[None]:
         yield
     finally:
         _looking_up.reset(token)
+
+
+@contextlib.contextmanager
+def for_a_block() -> Iterator[None]:
+    """Arrays made here are soon freed. Were they taken for long ones, the whole table would pass through the disk."""
+    token = _for_a_block.set(True)
+    try:
+        yield
+    finally:
+        _for_a_block.reset(token)
 
 
 def portion(size: int) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dqengine import memory
 from dqengine.formats.files import InputFile
 from dqengine.table import arrays
 from dqengine.table.arrays import Array
@@ -55,7 +56,8 @@ def split(
     for chunk in itertools.chain(chunks, [None]):
         final = chunk is None
         if chunk is not None:
-            data = np.append(data, chunk) if len(data) else chunk
+            with memory.for_a_block():
+                data = np.append(data, chunk) if len(data) else chunk
         count = room
         while count == room:
             count, used, line, quote = delimited.tokenise(

@@ -9,6 +9,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from dqengine import memory
 from dqengine.errors import FileError
 from dqengine.formats.files import InputFile
 from dqengine.table.arrays import Array
@@ -94,7 +95,8 @@ class Text:
 
 def _lines(stream: BinaryIO, size: int) -> Array:
     """`size` bytes and the rest of their last line, so that a chunk seldom has to be joined to the one before."""
-    chunk = np.empty(size + size // 16, np.uint8)
+    with memory.for_a_block():
+        chunk = np.empty(size + size // 16, np.uint8)
     filled = stream.readinto(chunk[:size])  # type: ignore[attr-defined]
     rest = np.frombuffer(stream.readline(size // 16), np.uint8)
     chunk[filled : filled + len(rest)] = rest

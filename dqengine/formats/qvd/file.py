@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from dqengine import memory
 from dqengine.formats.files import InputFile
 from dqengine.formats.qvd import header as headers
 from dqengine.formats.source import distinct_names
@@ -25,9 +26,10 @@ class QvdFile:
 
     def records(self, block: Block) -> Array:
         size = self.header.record_size
-        return block.remember(
-            self, lambda: self.read(self.header.records_offset + block.start * size, block.size * size)
-        )
+        with memory.for_a_block():
+            return block.remember(
+                self, lambda: self.read(self.header.records_offset + block.start * size, block.size * size)
+            )
 
     def records_at(self, rows: Array) -> Array:
         """Each run of nearby rows is read at once."""

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from dqengine import parallel, progress
+from dqengine import memory, parallel, progress
 from dqengine.errors import FileError
 from dqengine.formats.qvd import fields, header
 from dqengine.formats.qvd.fields import Planned
@@ -43,7 +43,8 @@ def _write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
     stored = parallel.each(lambda plan: plan.stored(), packed)
 
     def build(block: Block) -> memoryview:
-        built = np.zeros(block.size * size, np.uint8)
+        with memory.for_a_block():
+            built = np.zeros(block.size * size, np.uint8)
         if base:
             records.widen(base.records(block), base.header.record_size, built, size)
         for plan, indices in zip(packed, stored, strict=True):
