@@ -139,7 +139,9 @@ def _values(array: pa.Array, zone: str) -> Values:
     if types.is_null(kind) or is_text(kind):
         return Held(texts=arrays.to_texts(array))
     if types.is_boolean(kind):
-        return Held(_floats(array), arrays.to_texts(array))
+        truths = Held(_floats(array), arrays.to_texts(array))
+        truths.spelled_freely = False
+        return truths
     if types.is_integer(kind):
         numbers = _floats(array)
         if max(-(values := Held(numbers)).extent[0], values.extent[1]) < LONG_FROM:

@@ -30,7 +30,7 @@ class Symbols(Values):
     def _decoded(self) -> Decoded:
         """The first pass keeps what the first symbol suggests will be needed. A short field's keeps everything."""
         runs = self.runs
-        if sum(run.likely_bytes for run in runs) < len(runs) * decoding.CHUNK // 32:
+        if sum(run.likely_bytes for run in runs) <= len(runs) * decoding.CHUNK // 32:
             return Decoded(runs, numbers=True, texts=True)
         tag = next(run for run in runs if run.most_bytes).read(0, 1)[0]
         # The repeats of a count can be ruled out in passing.
