@@ -227,3 +227,8 @@ def test_includes(tmp_path):
     }.items():
         with pytest.raises(RulesetError, match=message):
             dqengine.validate(file_with(tmp_path, "r.yaml", f"tables: {{t: {{{body}}}}}"), {"t": {"x": [1]}})
+
+
+def test_an_unset_alert_address_is_named(cli, monkeypatch):
+    monkeypatch.delenv("ALERT", raising=False)
+    assert "${ALERT} is not set" in cli("check", ROOT / "rulesets/nightly/nightly.yaml")[2]

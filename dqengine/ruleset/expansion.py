@@ -29,7 +29,9 @@ class _Expander:
         self.document, self.problems = document, list[str]()
 
     def hide(self, *values: object) -> None:
-        self.document.secrets.update(v for v in values if isinstance(v, str) and len(v) >= _SHORTEST_SECRET)
+        """A variable that was not filled in is no secret, and an error must name it."""
+        texts = (value for value in values if isinstance(value, str) and not _VARIABLE.fullmatch(value))
+        self.document.secrets.update(text for text in texts if len(text) >= _SHORTEST_SECRET)
 
     def text(self, text: str, place: Place, variables: Mapping[str, str]) -> str:
         def fill(match: re.Match[str]) -> str:
