@@ -174,23 +174,22 @@ def fits(size: int) -> bool:
 
 
 @contextlib.contextmanager
-def for_lookups(so: bool = True) -> Iterator[None]:
+def _meanwhile(variable: ContextVar[bool], value: bool) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def for_lookups(so: bool = True) -> contextlib.AbstractContextManager[None]:
     """Arrays made here will be searched at random, and so have the better claim to the heap."""
-    token = _looking_up.set(so)
-    try:
-        yield
-    finally:
-        _looking_up.reset(token)
+    return _meanwhile(_looking_up, so)
 
 
-@contextlib.contextmanager
-def for_a_block() -> Iterator[None]:
+def for_a_block() -> contextlib.AbstractContextManager[None]:
     """Arrays made here are soon freed. Were they taken for long ones, the whole table would pass through the disk."""
-    token = _for_a_block.set(True)
-    try:
-        yield
-    finally:
-        _for_a_block.reset(token)
+    return _meanwhile(_for_a_block, True)
 
 
 def portion(size: int) -> int:

@@ -37,6 +37,11 @@ class Run(NamedTuple):
         return self.qvd.read(self.field.offset + start, stop - start) if self.data is None else self.data[start:stop]
 
 
+def edges_of(runs: Sequence[Run]) -> list[int]:
+    """Where each run begins among the values, and then their count."""
+    return [0, *itertools.accumulate(run.symbols + 1 for run in runs)]
+
+
 class Chunk(NamedTuple):
     """Whole symbols, which can be read alone: their bytes in the run, and their places among the values."""
 
@@ -51,7 +56,7 @@ class Decoded:
     """With `compares`, whole numbers are marked in a bitmap, for as long as it shows that they all differ."""
 
     def __init__(self, runs: Sequence[Run], numbers: bool, texts: bool, compares: bool = False) -> None:
-        self.edges = [0, *itertools.accumulate(run.symbols + 1 for run in runs)]
+        self.edges = edges_of(runs)
         size = self.edges[-1]
         self.has_number, self.has_text = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
         self.numbers: Array | None = np.empty(size) if numbers else None

@@ -44,13 +44,17 @@ def plan(column: Column) -> Planned:
     keep[first[held]], keep[at] = True, False
     count, respelled = int(np.count_nonzero(keep)), values.respellings.at
 
-    is_whole = copied is not None and count == copied.size - len(null)
+    intact_in = None
     if copied is None:
         heaps, true_tags = _encode(column, keep)
+        symbol_bytes, length = _held(heaps)
         tags = true_tags if tags is None else tags
+    elif count < copied.size - len(null):
+        symbol_bytes, length = _held([copied.raw_subset(keep)])
     else:
-        heaps = [] if is_whole else [copied.raw_subset(keep)]
-    length = copied.raw_size if copied and is_whole else sum(map(len, heaps))
+        symbol_bytes, length = copied.raw, copied.raw_size
+        if isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == bias:
+            intact_in = codes.qvd
     width = (count - 1 - bias).bit_length() if count else 0
 
     def stored() -> Array:
@@ -59,15 +63,19 @@ def plan(column: Column) -> Planned:
         indices[at] = indices[first]
         return indices
 
-    is_intact = is_whole and isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == bias
     return Planned(
         column,
         Field(column.name, 0, width, bias, values.format, count, 0, length, column.comment, tags or ()),
-        copied.raw if copied and is_whole else lambda: iter(heaps),
+        symbol_bytes,
         stored,
-        codes.qvd if is_intact and isinstance(codes, Packed) else None,
+        intact_in,
         int(column.counts[respelled].sum()) if len(respelled) else 0,
     )
+
+
+def _held(heaps: list[Array]) -> tuple[Callable[[], Iterator[Array]], int]:
+    """Symbols that are in memory, and their size."""
+    return lambda: iter(heaps), sum(map(len, heaps))
 
 
 def _encode(column: Column, keep: Mask) -> tuple[list[Array], tuple[str, ...]]:

@@ -26,10 +26,12 @@ class QvdFile:
 
     def records(self, block: Block) -> Array:
         size = self.header.record_size
-        with memory.for_a_block():
-            return block.remember(
-                self, lambda: self.read(self.header.records_offset + block.start * size, block.size * size)
-            )
+
+        def read() -> Array:
+            with memory.for_a_block():
+                return self.read(self.header.records_offset + block.start * size, block.size * size)
+
+        return block.remember(self, read)
 
     def records_at(self, rows: Array) -> Array:
         """Each run of nearby rows is read at once."""

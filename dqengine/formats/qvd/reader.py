@@ -1,6 +1,5 @@
 """Reads a QVD as it is stored: symbols as values, and records as codes."""
 
-import itertools
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -94,11 +93,11 @@ class QvdSource(Source):
     def _column(self, name: str, blocks: list[Block]) -> Column:
         first, *_ = fields = self.fields(name)
         runs, parts = zip(*map(_first_rows, self.qvds, fields, blocks), strict=True)
-        shifts = [0, *itertools.accumulate(run.symbols + 1 for run in runs)]
+        values = Symbols(runs)
         column = Column(
             name,
-            Symbols(runs),
-            parts[0] if len(parts) == 1 else Chained(parts, shifts),
+            values,
+            parts[0] if len(parts) == 1 else Chained(parts, values.edges),
             comment=first.comment,
             tags=first.tags if all(field.tags == first.tags for field in fields) else None,
             may_be_in_order=len(parts) == 1,

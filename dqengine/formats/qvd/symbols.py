@@ -23,8 +23,8 @@ class Symbols(Values):
     """A field's symbols and then NULL, for each of its files."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
-        super().__init__(sum(run.symbols + 1 for run in runs), first_format(run.field.format for run in runs))
-        self.runs, self.are_distinct = runs, len(runs) == 1
+        self.runs, self.edges, self.are_distinct = runs, decoding.edges_of(runs), len(runs) == 1
+        super().__init__(self.edges[-1], first_format(run.field.format for run in runs))
 
     @once
     def _decoded(self) -> Decoded:
@@ -108,7 +108,7 @@ class Symbols(Values):
     @property
     def nulls(self) -> Array:
         """Where they are."""
-        return np.array(self._decoded.edges[1:]) - 1
+        return np.array(self.edges[1:]) - 1
 
     @once
     def can_be_copied(self) -> bool:
