@@ -73,7 +73,7 @@ def _tolerance(value: Any) -> int | Decimal:
     return int(text)
 
 
-def _margin(value: Any) -> str:
+def margin(value: Any) -> str:
     text = str(value).replace(" ", "")
     if (number := _number(text.removesuffix("%"))) is None or number < 0:
         raise ValueError(f'"{value}" is neither an amount, such as 0.01, nor a percentage, such as 20%')
@@ -126,6 +126,6 @@ Share = Annotated[Decimal, PlainValidator(share, json_schema_input_type=float | 
 Tolerance = Annotated[int | Decimal, PlainValidator(_tolerance, json_schema_input_type=int | str)]
 Bound = Annotated[Decimal | dt.datetime, PlainValidator(_bound, json_schema_input_type=float | str)]
 Duration = Annotated[dt.timedelta, PlainValidator(duration, json_schema_input_type=str)]
-Margin = Annotated[str, PlainValidator(_margin, json_schema_input_type=float | str)]
+Margin = Annotated[str, PlainValidator(margin, json_schema_input_type=float | str)]
 Size = Annotated[int, PlainValidator(size, json_schema_input_type=str)]
 PathText = Annotated[str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)]
