@@ -70,5 +70,13 @@ def poke(address: int, value: int) -> None: ...
 def add_atomically(address: int, value: int) -> None: ...
 
 
+def or_atomically(array: NDArray[Any], at: int, bits: int) -> int:
+    """Set bits in an array of 64-bit words that other threads share. Returns the word as it was."""
+
+
+def swap_if(array: NDArray[Any], at: int, change: tuple[int, int]) -> bool:
+    """In a shared array of 32-bit numbers, put change[1] at a place if it still holds change[0]. Says if it did."""
+
+
 def call(address: int, arguments: tuple[int, ...]) -> int:
     """Call a C function that takes and returns 64-bit integers."""

@@ -181,6 +181,17 @@ def add_atomically(builder: Any, address: Any, value: Any) -> None:
     builder.atomic_rmw("add", builder.inttoptr(address, _I64.as_pointer()), value, "seq_cst")
 
 
+@_operation(types.int64, None, types.int64, types.int64)
+def or_atomically(builder: Any, array: Any, at: Any, bits: Any) -> Any:
+    return builder.atomic_rmw("or", builder.gep(array.data, [at]), bits, "monotonic")
+
+
+@_operation(types.boolean, None, types.int64, types.UniTuple(types.int64, 2))
+def swap_if(builder: Any, array: Any, at: Any, change: Any) -> Any:
+    old, new = (builder.trunc(value, _I32) for value in cgutils.unpack_tuple(builder, change))
+    return builder.extract_value(builder.cmpxchg(builder.gep(array.data, [at]), old, new, "monotonic"), 1)
+
+
 @_operation(types.int64, types.int64, None)
 def call(builder: Any, address: Any, arguments: Any) -> Any:
     words = cgutils.unpack_tuple(builder, arguments)
