@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Protocol, Self
 
-from pydantic import AfterValidator, PrivateAttr
-
 from dqengine.checks.check import NamedCheck, Read, Scope, Work
 from dqengine.checks.options import Text
+from dqengine.runtime.models import AfterValidator
 from dqengine.table.arrays import Mask
 from dqengine.table.clock import Clock
 from dqengine.table.column import Column
@@ -54,7 +53,7 @@ class QueryCheck(NamedCheck):
 
     sql: Annotated[Text, AfterValidator(_one_select)]
 
-    _reads: Sequence[Read] = PrivateAttr(())
+    _reads: Sequence[Read] = ()
 
     @property
     def query(self) -> "Query":

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow.compute as pc
-from pydantic import Field
 
 from dqengine.engine.result import Count, Model
 from dqengine.errors import counted
@@ -12,6 +11,7 @@ from dqengine.io.source import Source
 from dqengine.profiling import histogram
 from dqengine.profiling.histogram import Histogram
 from dqengine.runtime import parallel, terminal
+from dqengine.runtime.models import Field
 from dqengine.table import arrays, clock, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.column import Column, Table, count_rows

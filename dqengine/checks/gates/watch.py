@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
-
 from dqengine.checks.check import Read, Work
 from dqengine.checks.gate import Gate, GateContext, Judgement
 from dqengine.checks.options import OneOrMany, Text
+from dqengine.runtime.models import AfterValidator, BeforeValidator, Field
 from dqengine.table.column import folded
 from dqengine.table.reading import Need
 

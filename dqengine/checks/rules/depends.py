@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from pydantic import model_validator
 
 from dqengine.checks.check import Context, Read, Work
 from dqengine.checks.keyed import Found, Key, Remark
 from dqengine.checks.options import Names, Text
 from dqengine.checks.rule import SKIP, Judge, KeyRule, RuleContext, Verdicts, rows_where
 from dqengine.runtime import parallel
+from dqengine.runtime.models import model_validator
 from dqengine.table import arrays, equality, keys
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import PrivateAttr, model_validator
 
 from dqengine.checks.check import Context, Read, Work
 from dqengine.checks.keyed import Found, Key, Remark
 from dqengine.checks.options import Margin, Names, Text
 from dqengine.checks.rule import Judge, KeyRule, RuleContext, Verdicts, rows_where
 from dqengine.errors import Quoting, counted
+from dqengine.runtime.models import model_validator
 from dqengine.table import arrays, keys
 from dqengine.table.codes import Block
 from dqengine.table.column import Column, folded
@@ -30,9 +30,9 @@ class Matches(KeyRule):
     rename: dict[Text, Text] = {}
     within: Margin | None = None
 
-    _only_here: list[str] = PrivateAttr([])
-    _only_there: list[str] = PrivateAttr([])
-    _has_examples: bool = PrivateAttr(True)
+    _only_here: list[str] = []
+    _only_there: list[str] = []
+    _has_examples: bool = True
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

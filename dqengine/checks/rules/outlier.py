@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from dqengine.checks.check import Context, Read, Work
 from dqengine.checks.options import Text
@@ -13,6 +12,7 @@ from dqengine.checks.rule import SKIP, Judge, RuleContext, TableRule, by_value, 
 from dqengine.checks.rules.numeric import is_number
 from dqengine.errors import counted
 from dqengine.runtime import parallel
+from dqengine.runtime.models import Field
 from dqengine.table import arrays, display
 from dqengine.table.arrays import Array
 from dqengine.table.column import Column

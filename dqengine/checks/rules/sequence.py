@@ -6,7 +6,6 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
-from pydantic import PlainValidator
 
 from dqengine.checks import options
 from dqengine.checks.check import Context, Read, Work
@@ -14,6 +13,7 @@ from dqengine.checks.options import Names, Text
 from dqengine.checks.rule import SKIP, Judge, RuleContext, TableRule, Verdicts, by_value, rows_where
 from dqengine.checks.rules.numeric import is_number
 from dqengine.errors import counted
+from dqengine.runtime.models import PlainValidator
 from dqengine.table import arrays, clock, equality, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.column import Column
