@@ -17,7 +17,8 @@ def small_blocks(monkeypatch):
     """Lets a few rows cross every kind of block and chunk boundary."""
     monkeypatch.setattr(codes, "BLOCK_ROWS", 16)
     monkeypatch.setattr("dqengine.io.csv.text.CHUNK", 37)
-    monkeypatch.setattr("dqengine.io.qvd.decoding.CHUNK", 23)
+    monkeypatch.setattr("dqengine.io.qvd.walking.CHUNK", 23)
+    monkeypatch.setattr("dqengine.io.qvd.walking.MARGIN", 7)
     monkeypatch.setattr("dqengine.table.dictionary._TRIALS", [(8, 0.8)])
 
 

@@ -7,7 +7,7 @@ import itertools
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
@@ -167,7 +167,7 @@ class Crew:
             helper.join()
 
 
-def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 3) -> Iterator[R]:
+def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 3) -> Generator[R, None, None]:
     """Like map, but threaded, with at most `ahead` results for each thread waiting to be taken."""
     if threads() == 1:
         yield from (_do(work, item) for item in items)
@@ -186,9 +186,9 @@ def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return list(ordered(work, listed, len(listed)) if len(listed) > 1 else (_do(work, one) for one in listed))
 
 
-def drain(work: Callable[[T], object], items: Iterable[T]) -> None:
+def drain(work: Callable[[T], object], items: Iterable[T], ahead: int = 8) -> None:
     """Do the work on every item, and keep no results."""
-    deque(ordered(work, items, ahead=8), maxlen=0)
+    deque(ordered(work, items, ahead), maxlen=0)
 
 
 def in_slices(work: Callable[[slice], R], size: int) -> list[R]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import as_bits, as_float, prefetch, shift_right, word, wrapping_multiply
-from dqkernels.kernel import Bytes, Floats, Int32s, Ints, OutBytes, OutFloats, OutInt32s, helper, kernel
+from dqkernels.intrinsics import as_bits, as_float, or_atomically, prefetch, shift_right, word, wrapping_multiply
+from dqkernels.kernel import Bytes, Floats, Int32s, Ints, OutBytes, OutFloats, OutInt32s, OutInts, helper, kernel
 from dqkernels.spans import head, same
 
 _AHEAD = 16  # how far prefetching runs ahead of the probes
@@ -24,6 +24,11 @@ def _mix(value: int) -> int:
 @helper
 def _hash(number: float) -> int:
     return shift_right(_mix(as_bits(number + 0.0)), 28)  # adding 0.0 turns -0.0 into 0.0
+
+
+@helper
+def _whole(number: float) -> int:
+    return int(number if abs(number) < 2**53 else 0)
 
 
 @kernel
@@ -142,12 +147,13 @@ def sift(numbers: Floats, dense: bool, low: int, marks: OutBytes, suspects: OutI
 
 
 @kernel
-def all_new(numbers: Floats, marks: OutBytes) -> bool:
-    """Mark whole numbers in a bitmap, whose size is a power of two. Returns whether no bit was set before."""
-    mask, seen = len(marks) - 1, 0
-    for number in numbers:
-        whole = np.int64(number if abs(number) < 2**53 else 0)
-        byte, bit = whole >> 3 & mask, 1 << (whole & 7)
-        seen |= marks[byte] & bit | (whole != number)
-        marks[byte] |= bit
-    return seen == 0
+def all_new(numbers: Floats, marks: OutInts) -> bool:
+    """Mark whole numbers in a shared bitmap, whose size is a power of two. Returns whether no bit was set before."""
+    mask, seen, place, bits = len(marks) - 1, 0, 0, 0
+    for i in range(len(numbers)):
+        whole = _whole(numbers[i])
+        if whole >> 6 & mask != place:  # neighbours are marked together, because an atomic operation is slow
+            prefetch(marks, _whole(numbers[min(i + _AHEAD, len(numbers) - 1)]) >> 6 & mask)
+            seen, place, bits = seen | or_atomically(marks, place, bits) & bits, whole >> 6 & mask, 0
+        seen, bits = seen | bits & 1 << (whole & 63) | (whole != numbers[i]), bits | 1 << (whole & 63)
+    return seen | or_atomically(marks, place, bits) & bits == 0

@@ -1,12 +1,13 @@
 """Works out each output field's symbols, so that the file has the shape of one that Qlik wrote."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
 from dqengine.errors import FileError
+from dqengine.io.pieces import Piece
 from dqengine.io.qvd.file import QvdFile
 from dqengine.io.qvd.header import Field
 from dqengine.io.qvd.reader import Packed
@@ -26,7 +27,7 @@ _TAGS = ("$numeric", "$integer", "$timestamp", "$date", "$ascii", "$text")
 class Planned:
     column: Column
     field: Field  # its place in the file and in the record is still to be set
-    symbol_bytes: Callable[[], Iterator[Array]]
+    symbol_bytes: list[Piece]
     stored: Callable[[], Array]  # for each value, what a record holds
     intact_in: QvdFile | None = None  # the file whose records hold this field as Qlik would
     respelled: int = 0
@@ -47,16 +48,16 @@ def plan(column: Column) -> Planned:
     intact_in = None
     if copied is None:
         heaps, true_tags = _encode(column, keep)
-        symbol_bytes, length = _held(heaps)
+        symbol_bytes = list(map(Piece.held, heaps))
         tags = true_tags if tags is None else tags
     elif count < copied.size - len(null):
-        symbol_bytes, length = _held([copied.raw_subset(keep)])
+        symbol_bytes = [Piece.held(copied.raw_subset(keep))]
     else:
-        symbol_bytes, length = copied.raw, copied.raw_size
+        symbol_bytes = copied.raw()
         if isinstance(codes, Packed) and not codes.odd_nulls and codes.field.bias == bias:
             intact_in = codes.qvd
     width = (count - 1 - bias).bit_length() if count else 0
-    tags = hints.added_to(tags or (), column)
+    tags, length = hints.added_to(tags or (), column), sum(piece.size for piece in symbol_bytes)
 
     def stored() -> Array:
         """NULL, like a value that is not kept, gets 0."""
@@ -72,11 +73,6 @@ def plan(column: Column) -> Planned:
         intact_in,
         int(column.counts[respelled].sum()) if len(respelled) else 0,
     )
-
-
-def _held(heaps: list[Array]) -> tuple[Callable[[], Iterator[Array]], int]:
-    """Symbols that are in memory, and their size."""
-    return lambda: iter(heaps), sum(map(len, heaps))
 
 
 def _encode(column: Column, keep: Mask) -> tuple[list[Array], tuple[str, ...]]:

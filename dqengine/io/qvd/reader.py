@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from dqengine.io.files import InputFile
-from dqengine.io.qvd.decoding import Run, verify
+from dqengine.io.qvd.decoding import verify
 from dqengine.io.qvd.file import QvdFile
 from dqengine.io.qvd.header import Field
 from dqengine.io.qvd.symbols import Symbols
+from dqengine.io.qvd.walking import Run
 from dqengine.io.source import Estimate, Source, StoredValues, first_rows
 from dqengine.runtime import parallel, trace
 from dqengine.table import hints

@@ -1,12 +1,15 @@
 """A QVD field's symbols as values. New memory costs more than decoding, so only the half that is read is kept."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from dqengine.io.qvd import decoding
-from dqengine.io.qvd.decoding import Chunk, Decoded, Run
+from dqengine.io.pieces import Piece
+from dqengine.io.qvd import walking
+from dqengine.io.qvd.decoding import Decoded
+from dqengine.io.qvd.walking import Chunk, Run
 from dqengine.runtime import parallel
 from dqengine.runtime.parallel import once
 from dqengine.table import arrays
@@ -23,7 +26,7 @@ class Symbols(Values):
     """A field's symbols and then NULL, for each of its files."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
-        self.runs, self.edges, self.are_distinct = runs, decoding.edges_of(runs), len(runs) == 1
+        self.runs, self.edges, self.are_distinct = runs, walking.edges_of(runs), len(runs) == 1
         super().__init__(self.edges[-1], first_format(run.field.format for run in runs))
         self._kept_texts: Texts | None = None  # all the texts, once a second pass has decoded them
 
@@ -31,7 +34,7 @@ class Symbols(Values):
     def _decoded(self) -> Decoded:
         """The first pass keeps what the first symbol suggests will be needed. A short field's keeps everything."""
         runs = self.runs
-        if sum(run.likely_bytes for run in runs) <= len(runs) * decoding.CHUNK // 32:
+        if sum(run.likely_bytes for run in runs) <= len(runs) * walking.CHUNK // 32:
             return Decoded(runs, numbers=True, texts=True)
         tag = next(run for run in runs if run.most_bytes).read(0, 1)[0]
         # The repeats of a count can be ruled out in passing.
@@ -84,7 +87,7 @@ class Symbols(Values):
         return self.long
 
     def find_repeats(self) -> Repeats:
-        return Repeats() if self._decoded.seen is not None else super().find_repeats()
+        return Repeats() if self._decoded.all_differ else super().find_repeats()
 
     def take(self, indices: Array) -> Values:
         decoded = self._decoded
@@ -126,16 +129,14 @@ class Symbols(Values):
             _ = self.texts  # decoding validates them
         return not self._decoded.met & symbols.NOT_FINITE
 
-    def raw(self) -> Iterator[Array]:
-        return parallel.ordered(lambda chunk: chunk.run.read(chunk.start, chunk.stop), self._decoded.chunks)
-
-    @property
-    def raw_size(self) -> int:
-        return sum(chunk.stop - chunk.start for chunk in self._decoded.chunks)
+    def raw(self) -> list[Piece]:
+        """The bytes of all the symbols."""
+        chunks = self._decoded.chunks
+        return [Piece(c.stop - c.start, functools.partial(c.run.read, c.start, c.stop)) for c in chunks]
 
     def raw_subset(self, keep: Mask) -> Array:
         """The bytes of the symbols that `keep` marks."""
-        kept, size = np.empty(self.raw_size, np.uint8), 0
+        kept, size = np.empty(sum(piece.size for piece in self.raw()), np.uint8), 0
         needed = (chunk for chunk in self._decoded.chunks if keep[chunk.first : chunk.last].any())
         for data in parallel.ordered(lambda chunk: _kept(chunk, keep[chunk.first : chunk.last]), needed):
             kept[size : (size := size + len(data))] = data

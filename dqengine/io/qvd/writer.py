@@ -1,16 +1,20 @@
 """Writes a table as a QVD. What came from a QVD is copied, and new fields are appended to each record."""
 
+import functools
 from typing import BinaryIO
 
 import numpy as np
 
 from dqengine.errors import FileError
+from dqengine.io import pieces
+from dqengine.io.pieces import Piece
 from dqengine.io.qvd import fields, header
 from dqengine.io.qvd.fields import Planned
 from dqengine.io.qvd.file import QvdFile
 from dqengine.io.qvd.reader import Packed
 from dqengine.runtime import memory, parallel, progress
-from dqengine.table.codes import Bits, Block, Blocks
+from dqengine.table.arrays import Array
+from dqengine.table.codes import Bits, Blocks
 from dqengine.table.column import Table, count_rows
 from dqkernels import records
 
@@ -34,16 +38,12 @@ def _write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
     for plan in plans:
         plan.field.offset, offset = offset, offset + plan.field.length
     described = [plan.field for plan in plans]
-    out.write(
-        header.write(header.Header(name, described, size, table.rows, offset, table.lineage, table.comment, table.tags))
-    )
-    for plan in plans:
-        out.writelines(chunk.data for chunk in plan.symbol_bytes())
-
+    top = header.Header(name, described, size, table.rows, offset, table.lineage, table.comment, table.tags)
     packed = [plan for plan in packed if plan.field.width]
     stored = parallel.each(lambda plan: plan.stored(), packed)
 
-    def build(block: Block) -> memoryview:
+    def build(index: int) -> Array:
+        block = blocks[index]
         with memory.for_a_block():
             built = np.zeros(block.size * size, np.uint8)
         if base:
@@ -54,10 +54,14 @@ def _write(table: Table, name: str, out: BinaryIO) -> dict[str, int]:
                 records.pack_bitmap(block.of(codes.bitmap), built, size, plan.field.bit)
             else:
                 records.pack(codes.read(block), indices, built, size, plan.field.bit)
-        return built.data
+        return built
 
+    content = [Piece.held(np.frombuffer(header.write(top), np.uint8))]
+    content += (piece for plan in plans for piece in plan.symbol_bytes)
     blocks = Blocks(table.rows, 2 * size)
-    out.writelines(progress.track(parallel.ordered(build, blocks), f"Writing {name}", len(blocks)))
+    content += (Piece(block.size * size, functools.partial(build, i)) for i, block in enumerate(blocks))
+    for _ in progress.track(pieces.write(content, out), f"Writing {name}", len(content)):
+        pass
     return {plan.field.name: plan.respelled for plan in plans if plan.respelled}
 
 
