@@ -7,7 +7,10 @@ takes a result first waits for it. The last clock is then the longest chain of s
 
 import contextlib
 import io
+import itertools
 import json
+import os
+import shutil
 import sys
 import time
 from collections import Counter
@@ -17,8 +20,9 @@ from unittest import mock
 
 from dqengine import cli
 from dqengine.runtime import heap, parallel
+from dqengine.table.tallies import Tally
 
-CORES = 32
+CORES, ROUNDS = 32, 3
 
 
 class Step(NamedTuple):
@@ -66,10 +70,11 @@ def following():
     clock, start, next_result, get = Clock(), parallel.Crew.start, parallel.Crew.next_result, parallel.once.__get__
 
     def timed(job, begun):
+        named, held = getattr(job, "func", job), [job]
+
         def run():
             owner, clock.last = clock.lap(), begun
-            result = job()
-            named = job.func if hasattr(job, "func") else job
+            result = held.pop()()  # so that freeing what the job holds is its own work, as it is on a thread
             ended, clock.last = clock.lap(f"the end of {getattr(named, '__qualname__', named)}"), owner
             return result, ended
 
@@ -92,7 +97,23 @@ def following():
             clock.wait_for(state[mark])
         return state[once.name]
 
+    def in_turn(function, resource):
+        """Calls for the same resource cannot overlap."""
+        free = {}
+
+        def call(*arguments):
+            clock.wait_for(free.get(key := resource(*arguments), Step()))
+            result = function(*arguments)
+            free[key] = clock.lap(f"{function.__qualname__}, in turn")
+            return result
+
+        return call
+
+    calls = itertools.count()
     with (
+        # Linux lets one thread at a time write to a file.
+        mock.patch.object(os, "pwrite", in_turn(os.pwrite, lambda file, *_: os.fstat(file).st_ino)),
+        mock.patch.object(Tally, "add", in_turn(Tally.add, lambda t, _: (id(t), next(calls) % len(t._shares)))),
         mock.patch.object(parallel._Cores, "take", lambda _: False),
         mock.patch.object(
             parallel.Crew, "start", lambda crew, jobs: start(crew, (timed(j, clock.lap()) for j in jobs))
@@ -106,13 +127,19 @@ def following():
 
 
 def measure(arguments):
-    """The job runs twice, so that start-up is left out."""
+    """A first run is not measured, so that start-up is left out. The `--out` folder is deleted before each other."""
     heap.tune()
     arguments = [*arguments, "--threads", str(CORES)]
     with contextlib.redirect_stdout(io.StringIO()):
         cli.main([*arguments[:-1], "2"])
-        with following() as clock:
-            assert cli.main(arguments) in (0, 1)
+        clocks = []
+        for _ in range(ROUNDS):
+            if "--out" in arguments:
+                shutil.rmtree(arguments[arguments.index("--out") + 1])
+            with following() as clock:
+                assert cli.main(arguments) in (0, 1)
+            clocks.append(clock)
+    clock = min(clocks, key=lambda one: one.work)
     return {"work": clock.work, "path": clock.last.end, "places": dict(clock.path().most_common(25))}
 
 

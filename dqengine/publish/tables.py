@@ -1,5 +1,6 @@
 """The table files of one run, and the script that loads them. They stay in a batch until the run is published."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from dqengine.io import files
 from dqengine.publish import flagged, replacing
 from dqengine.publish.flagged import Destination, Written
 from dqengine.qlik import model_tables, scripts
-from dqengine.runtime import memory
+from dqengine.runtime import memory, trace
 
 SUMMARY, RULES, SEGMENTS = "DQ_Summary.qvd", "DQ_Rules.qvd", "DQ_Segments.qvd"
 
@@ -85,6 +86,7 @@ class TableFiles:
 
     def write_dimensions(self, result: Result) -> None:
         for name in () if result.skipped else self._dimensions():
+            trace.event("stage", logging.DEBUG, table=name, stage="write")
             path = self._dimension_path(name)
             try:
                 with memory.explained():

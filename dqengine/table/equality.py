@@ -1,6 +1,8 @@
 """Finds equal numbers or equal texts: in a hash table where that fits, and otherwise through DuckDB."""
 
+import contextlib
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +16,8 @@ from dqkernels import hashing
 Keys: TypeAlias = Array | Texts  # NaN and null equal nothing
 
 _FEW = 1 << 16
+_LONG = 1 << 18  # a slice for work that takes almost no time for each number
+_PATIENCE = 100  # a search that passes this many taken slots shows that the table is too full
 _NONE = np.empty(0, np.int32)
 
 
@@ -101,26 +105,54 @@ def _agree(these: Keys, those: Keys, pairs: Repeats) -> bool:
     return all(parallel.in_slices(lambda s: hashing.texts_agree(*mine, at[s], *theirs, first[s]), len(at)))
 
 
+def extent(numbers: Array) -> tuple[float, float, bool]:
+    """The least and the greatest number, and whether all are whole. NaN is passed over."""
+    parts = (numbers[start : start + _LONG] for start in range(0, max(len(numbers), 1), _LONG))
+    lows, highs, wholes = zip(*parallel.each(hashing.number_range, parts), strict=True)
+    return min(lows), max(highs), all(wholes)
+
+
 def _dense(numbers: Array, spread: int) -> range | None:
     """The numbers' range, if they are whole and close enough together to index a table directly."""
-    low, high, whole = hashing.number_range(numbers)
+    low, high, whole = extent(numbers)
     if low > high:
         return range(1)
     close = whole and high - low < spread * len(numbers) and max(-low, high) < 2**53
     return range(int(low), int(high) + 1) if close else None
 
 
+class Sieve:
+    """Shows which numbers may repeat, in a tenth of a hash table's memory. Any thread may add to it."""
+
+    def __init__(self, places: int, dense: bool) -> None:
+        with memory.for_lookups():
+            self.marks, self.dense = np.zeros(self.bytes_for(places) // 8, np.int64), dense
+
+    @staticmethod
+    def bytes_for(places: int) -> int:
+        return 8 << (places >> 5).bit_length()
+
+    def add(self, numbers: Array) -> int:
+        """Returns how many of these may equal one that was added before."""
+        return hashing.sift(numbers, self.dense, self.marks)
+
+    def suspects(self, numbers: Array) -> Array:
+        found = np.empty(len(numbers), np.int32)
+        return found[: hashing.list_suspects(numbers, self.dense, self.marks, found)]
+
+
 def _sift(numbers: Array) -> Array | None:
-    """The positions of the numbers that may repeat, or None if many do. It needs a tenth of a hash table's memory."""
+    """The positions of the numbers that may repeat, or None if many do."""
     span = _dense(numbers, 8)
-    size = len(span) // 4 + 1 if span else 1 << len(numbers).bit_length()
-    if not memory.fits(size):
+    if not memory.fits(Sieve.bytes_for(places := len(span) if span else 4 * len(numbers))):
         return None
-    with memory.for_lookups():
-        marks = np.zeros(size, np.uint8)
-    suspects = np.empty(len(numbers) + 1, np.int32)
-    count = hashing.sift(numbers, bool(span), span.start if span else 0, marks, suspects)
-    return None if count < 0 else suspects[:count].copy()
+    sieve, parts, count = Sieve(places, bool(span)), arrays.slices(len(numbers)), 0
+    with contextlib.closing(parallel.ordered(lambda part: sieve.add(numbers[part]), parts)) as counts:
+        for part, again in zip(parts, counts, strict=True):
+            if 4 * (count := count + again) > part.stop + _FEW * (parallel.threads() - 1):
+                return None
+    found = parallel.each(lambda part: sieve.suspects(numbers[part]) + np.int32(part.start), parts if count else ())
+    return np.concatenate([_NONE, *found])
 
 
 class _Table:
@@ -128,7 +160,8 @@ class _Table:
 
     def __init__(self, numbers: Array, span: range | None, size: int) -> None:
         with memory.for_lookups():
-            self.numbers, self.span, self.slots = numbers, span, np.zeros(size, np.int32)
+            self.numbers, self.slots = numbers, np.zeros(size, np.int32)
+        self.dense, self.low = bool(span), span.start if span else 0
 
     @classmethod
     def of(cls, keys: Keys, numbers: Array) -> "_Table | None":
@@ -140,25 +173,48 @@ class _Table:
         for size in [len(span)] if span else [*cached, ample]:
             if not memory.fits(4 * size + key_bytes * min(size // 2, len(keys))):
                 break
-            table = cls(numbers, span, size)
-            if (found := table._match(numbers, adds=True)) is not None:
-                table.repeats = found
+            if (table := cls(numbers, span, size))._fill(may_be_too_small=not span and size < ample):
                 return table
         return None
 
-    def find(self, sought: Array) -> Repeats:
-        at, first, count = np.empty(len(sought), np.int32), np.empty(len(sought), np.int32), 0
-        parts = arrays.slices(len(sought))
-        for part, found in zip(parts, parallel.ordered(lambda s: self._match(sought[s], False), parts), strict=True):
-            assert found is not None
-            here, count = slice(count, count + len(found.at)), count + len(found.at)
-            at[here], first[here] = found.at + part.start, found.first
-        return Repeats(at[:count], first[:count])
+    def _fill(self, may_be_too_small: bool) -> bool:
+        """Returns whether the numbers had room."""
+        numbers, slots, places = self.numbers, self.slots, np.empty(len(self.numbers), np.int32)
+        patience, room = (_PATIENCE, len(slots) // 2) if may_be_too_small else (len(slots), len(slots))
 
-    def _match(self, sought: Array, adds: bool) -> Repeats | None:
-        at, first = np.empty(len(sought), np.int32), np.empty(len(sought), np.int32)
-        low = self.span.start if self.span else 0
-        count = hashing.match(self.numbers, sought, adds, bool(self.span), low, self.slots, at, first)
-        if 0 <= count < len(sought) // 4:
-            return Repeats(at[:count].copy(), first[:count].copy())
-        return None if count < 0 else Repeats(at[:count], first[:count])
+        def insert(part: slice) -> tuple[int, int]:
+            return hashing.insert(numbers, part.start, self.dense, self.low, patience, slots, places[part])
+
+        def repeats(part: slice, at: Array, first: Array) -> int:
+            return hashing.list_repeats(numbers, part.start, slots, places[part], at, first)
+
+        has_repeats = False
+        with contextlib.closing(parallel.ordered(insert, arrays.slices(len(numbers)))) as counts:
+            for new, again in counts:
+                room, has_repeats = room - new, has_repeats or again > 0
+                if new < 0 or room < 0:
+                    return False
+        self.repeats = _listed(repeats, len(numbers)) if has_repeats else Repeats()
+        return True
+
+    def find(self, sought: Array) -> Repeats:
+        def match(part: slice, at: Array, first: Array) -> int:
+            count = hashing.match(self.numbers, sought[part], self.dense, self.low, self.slots, at, first)
+            at[:count] += part.start
+            return count
+
+        return _listed(match, len(sought))
+
+
+def _listed(find: Callable[[slice, Array, Array], int], size: int) -> Repeats:
+    """The pairs that `find` lists for each slice, end to end."""
+
+    def in_slice(part: slice) -> Array:
+        pairs = np.empty((2, part.stop - part.start), np.int32)
+        return pairs[:, : find(part, *pairs)]
+
+    at, first, count = np.empty(size, np.int32), np.empty(size, np.int32), 0
+    for pairs in parallel.ordered(in_slice, arrays.slices(size)):
+        here, count = slice(count, count + pairs.shape[1]), count + pairs.shape[1]
+        at[here], first[here] = pairs
+    return Repeats(at[:count].copy(), first[:count].copy()) if count < size // 4 else Repeats(at[:count], first[:count])

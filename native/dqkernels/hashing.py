@@ -1,13 +1,25 @@
 """Hash tables that find equal numbers. Texts are compared through their hashes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dqkernels.intrinsics import as_bits, as_float, or_atomically, prefetch, shift_right, word, wrapping_multiply
-from dqkernels.kernel import Bytes, Floats, Int32s, Ints, OutBytes, OutFloats, OutInt32s, OutInts, helper, kernel
+from dqkernels.intrinsics import (
+    as_bits,
+    as_float,
+    or_atomically,
+    prefetch,
+    shift_right,
+    swap_if,
+    word,
+    wrapping_multiply,
+)
+from dqkernels.kernel import Bytes, Floats, Int32s, Ints, OutFloats, OutInt32s, OutInts, helper, kernel
 from dqkernels.spans import head, same
 
 _AHEAD = 16  # how far prefetching runs ahead of the probes
 _TOP = (1 << 63) - 1
+_SLOT = (1 << 32) - 1  # slots are numbered without a sign
+_SEEN = 0x5555555555555555  # the lower bit of each place in a sieve
 
 
 @helper
@@ -27,8 +39,11 @@ def _hash(number: float) -> int:
 
 
 @helper
-def _whole(number: float) -> int:
-    return int(number if abs(number) < 2**53 else 0)
+def _count_bits(bits: int) -> int:
+    count = 0
+    while bits:
+        count, bits = count + 1, bits & bits - 1
+    return count
 
 
 @kernel
@@ -72,24 +87,61 @@ def number_range(numbers: Floats) -> tuple[float, float, bool]:
     return as_float(_ordered(low)), as_float(_ordered(high)), whole
 
 
+@helper
+def _look_ahead(numbers: Floats, slots: OutInt32s, sought: Floats, i: int) -> None:
+    if i + 2 * _AHEAD < len(sought):
+        prefetch(slots, _hash(sought[i + 2 * _AHEAD]) & len(slots) - 1)
+        prefetch(numbers, slots[_hash(sought[i + _AHEAD]) & len(slots) - 1] - 1)
+
+
+@kernel
+def insert(
+    numbers: Floats, start: int, dense: bool, low: int, patience: int, slots: OutInt32s, places: OutInt32s
+) -> tuple[int, int]:
+    """Put some numbers, from `start` on, into a table that threads share. `places` gets the slot of each but NaN.
+
+    A slot ends up with 1 + the first position of its number, in whatever order the threads come. Dense numbers are
+    whole, and index the zeroed `slots` directly from `low`. Others are hashed, so `slots` is then a power of two.
+    Returns how many numbers were new and how many were not; or -1 if one passed `patience` slots that were taken.
+    """
+    some, mask, new, again = numbers[start : start + len(places)], len(slots) - 1, 0, 0
+    for i in range(len(some)):
+        number, own, passed = some[i], start + i + 1, 0
+        if number != number:
+            continue
+        if not dense:
+            _look_ahead(numbers, slots, some, i)
+        place = int(number) - low if dense else _hash(number) & mask
+        while True:
+            held = int(slots[place])
+            if held and not dense and numbers[held - 1] != number:
+                place, passed = place + 1 & mask, passed + 1
+                if passed > patience:
+                    return -1, 0
+            elif 0 < held < own or swap_if(slots, place, (held, own)):
+                break
+        places[i], new, again = place, new + (held == 0), again + (held != 0)
+    return new, again
+
+
+@kernel
+def list_repeats(numbers: Floats, start: int, slots: Int32s, places: Int32s, at: OutInt32s, first: OutInt32s) -> int:
+    """Of the numbers that one `insert` took, list those that equal an earlier one, and where that is."""
+    found = 0
+    for i in range(len(places)):
+        if numbers[start + i] == numbers[start + i]:
+            prefetch(slots, places[min(i + 2 * _AHEAD, len(places) - 1)] & _SLOT)
+            at[found], first[found] = start + i, slots[places[i] & _SLOT] - 1
+            found += first[found] != start + i
+    return found
+
+
 @kernel
 def match(
-    numbers: Floats,
-    sought: Floats,
-    adds: bool,
-    dense: bool,
-    low: int,
-    slots: OutInt32s,
-    at: OutInt32s,
-    first: OutInt32s,
+    numbers: Floats, sought: Floats, dense: bool, low: int, slots: OutInt32s, at: OutInt32s, first: OutInt32s
 ) -> int:
-    """List the `sought` that are among the `numbers` in the table, and where each first occurs. NaN equals nothing.
-
-    With `adds` the two arrays are one, and a number that is not found goes into the table. Dense numbers are whole,
-    and index the zeroed `slots` directly from `low`. Others are hashed into them, so `slots` is then a power of two.
-    Returns the length of the list, or -1 if hashed numbers fill half of the slots.
-    """
-    mask, found, used = len(slots) - 1, 0, 0
+    """List the `sought` that are among the `numbers` in the table, and where each first occurs. NaN equals nothing."""
+    mask, found = len(slots) - 1, 0
     for i in range(len(sought)):
         number = sought[i]
         if dense:
@@ -99,61 +151,57 @@ def match(
         else:
             if number != number:
                 continue
-            if i + 2 * _AHEAD < len(sought):
-                prefetch(slots, _hash(sought[i + 2 * _AHEAD]) & mask)
-                prefetch(numbers, slots[_hash(sought[i + _AHEAD]) & mask] - 1)
+            _look_ahead(numbers, slots, sought, i)
             place = _hash(number) & mask
             while slots[place] and numbers[slots[place] - 1] != number:
                 place = (place + 1) & mask
         if slots[place]:
             at[found], first[found] = i, slots[place] - 1
             found += 1
-        elif adds:
-            slots[place], used = i + 1, used + 1
-            if not dense and 2 * used > len(slots):
-                return -1
     return found
 
 
-@kernel
-def sift(numbers: Floats, dense: bool, low: int, marks: OutBytes, suspects: OutInt32s) -> int:
-    """List the numbers that may have an equal, through a table of two bits a place: seen, and seen again.
+@helper
+def _sieve_place(number: float, dense: bool, marks: NDArray[np.int64]) -> int:
+    return (int(number if abs(number) < 2**53 else 0) if dense else _hash(number)) & 32 * len(marks) - 1
 
-    Returns the length of the list or, as soon as a quarter of the numbers have been seen before, -1.
+
+@helper
+def _flush(marks: OutInts, at: int, bits: int) -> int:
+    """Returns the places that had been seen before."""
+    before = or_atomically(marks, at, bits) & bits & _SEEN
+    if before:
+        or_atomically(marks, at, before << 1)
+    return before
+
+
+@kernel
+def sift(numbers: Floats, dense: bool, marks: OutInts) -> int:
+    """Mark numbers in a sieve that threads share, which has two bits for each place: seen, and seen again.
+
+    Its size is a power of two. A dense number is its own place. Returns how many numbers found theirs taken.
     """
-    mask, count = 4 * len(marks) - 1, 0
-    for listing in range(2):
-        for i in range(len(numbers)):
-            number = numbers[i]
-            if number != number:
-                continue
-            if not dense and i + 2 * _AHEAD < len(numbers):
-                prefetch(marks, (_hash(numbers[i + 2 * _AHEAD]) & mask) >> 2)
-            place = int(number) - low if dense else _hash(number) & mask
-            byte, shift = place >> 2, 2 * (place & 3)
-            seen = marks[byte] >> shift
-            if listing:
-                suspects[count] = i
-                count += seen >> 1 & 1
-            else:
-                marks[byte] |= (1 + 2 * (seen & 1)) << shift
-                count += seen & 1
-                if 4 * count > i + 4096:
-                    return -1
-        if not listing and not count:
-            return 0
-        count *= listing
-    return count
+    count = at = bits = 0
+    for i in range(len(numbers)):
+        if numbers[i] != numbers[i]:
+            continue
+        place = _sieve_place(numbers[i], dense, marks)
+        if place >> 5 != at:  # neighbours are marked together, because an atomic operation is slow
+            prefetch(marks, _sieve_place(numbers[min(i + 2 * _AHEAD, len(numbers) - 1)], dense, marks) >> 5)
+            count, at, bits = count + _count_bits(_flush(marks, at, bits)), place >> 5, 0
+        bit = 1 << 2 * (place & 31)
+        count, bits = count + (bits & bit != 0), bits | bit | (bits & bit) << 1
+    return count + _count_bits(_flush(marks, at, bits))
 
 
 @kernel
-def all_new(numbers: Floats, marks: OutInts) -> bool:
-    """Mark whole numbers in a shared bitmap, whose size is a power of two. Returns whether no bit was set before."""
-    mask, seen, place, bits = len(marks) - 1, 0, 0, 0
+def list_suspects(numbers: Floats, dense: bool, marks: Ints, suspects: OutInt32s) -> int:
+    """List the numbers whose place in the sieve was seen again."""
+    count = 0
     for i in range(len(numbers)):
-        whole = _whole(numbers[i])
-        if whole >> 6 & mask != place:  # neighbours are marked together, because an atomic operation is slow
-            prefetch(marks, _whole(numbers[min(i + _AHEAD, len(numbers) - 1)]) >> 6 & mask)
-            seen, place, bits = seen | or_atomically(marks, place, bits) & bits, whole >> 6 & mask, 0
-        seen, bits = seen | bits & 1 << (whole & 63) | (whole != numbers[i]), bits | 1 << (whole & 63)
-    return seen | or_atomically(marks, place, bits) & bits == 0
+        if not dense and i + 2 * _AHEAD < len(numbers):
+            prefetch(marks, _sieve_place(numbers[i + 2 * _AHEAD], dense, marks) >> 5)
+        place = _sieve_place(numbers[i], dense, marks)
+        suspects[count] = i
+        count += marks[place >> 5] >> 2 * (place & 31) + 1 & (numbers[i] == numbers[i])
+    return count

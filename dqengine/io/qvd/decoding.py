@@ -11,7 +11,8 @@ from dqengine.io.qvd.walking import Chunk, Report, Run, edges_of, walk
 from dqengine.runtime import parallel
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Texts
-from dqkernels import hashing, spans, symbols
+from dqengine.table.equality import Sieve
+from dqkernels import spans, symbols
 
 
 class _Piece(NamedTuple):
@@ -26,7 +27,7 @@ class _Piece(NamedTuple):
 
 
 class Decoded:
-    """With `compares`, whole numbers are marked in a bitmap, for as long as it shows that they all differ."""
+    """With `compares`, the numbers go through a sieve, for as long as it shows that they all differ."""
 
     def __init__(self, runs: Sequence[Run], numbers: bool, texts: bool, compares: bool = False) -> None:
         self.edges = edges_of(runs)
@@ -35,13 +36,13 @@ class Decoded:
         self.numbers: Array | None = np.empty(size) if numbers else None
         self.chunks: list[Chunk] = []
         self.met = 0  # the kernel's bits
-        self._seen: Array | None = np.zeros(1 << (size >> 3).bit_length(), np.int64) if compares else None
+        self._seen = Sieve(8 * size, dense=True) if compares else None
         self._offsets = np.zeros(size + 1, np.int64) if texts else arrays.NO_INTS
         self._heap = np.empty(sum(run.most_bytes for run in runs) if texts else 0, np.uint8)
         self._unproved: list[Chunk] = []  # those whose texts are not known to be UTF-8
 
         with parallel.suited_to(max(run.likely_bytes for run in runs) // 100):
-            parallel.drain(lambda job: self._place(*job), self._pieces(runs), ahead=2)
+            parallel.drain(lambda job: self._place(*job), self._pieces(runs), ahead=1)
         self.all_differ, self._seen = self._seen is not None, None
         if texts and self._unproved:
             raise _not_utf8(min(self._unproved, key=lambda chunk: chunk.first).run)
@@ -57,7 +58,7 @@ class Decoded:
         room = min(most, len(data) // 4 + 1)  # few symbols can be shorter
         offsets, starts = np.empty((2, room + 1 if len(self._offsets) else 0), np.int64)
         arguments = np.empty(room), np.empty(room, np.uint8), np.empty(room, np.uint8), offsets, starts
-        return Report(*symbols.decode(data, stop, *arguments), _Piece(data, *arguments))
+        return Report(*symbols.decode(data, stop, *arguments), _Piece(data if len(offsets) else arrays.NO_BYTES, *arguments))
 
     def _pieces(self, runs: Sequence[Run]) -> Iterator[tuple[Chunk, Report, int]]:
         """Each chunk, with the place where its texts go in the heap."""
@@ -74,7 +75,7 @@ class Decoded:
         self.has_text[here] = piece.has_text[:count].view(np.bool_)
         if self.numbers is not None:
             self.numbers[here] = piece.numbers[:count]
-        if (seen := self._seen) is not None and not hashing.all_new(piece.numbers[:count], seen):
+        if (seen := self._seen) and (not self.has_number[here].all() or seen.add(piece.numbers[:count])):
             self._seen = None
         if len(self._offsets):
             offsets = piece.offsets[: count + 1]

@@ -81,7 +81,7 @@ def walk(runs: Sequence[Run], read: Reader) -> Iterator[tuple[Chunk, Report]]:
     """All the runs' symbols, in order."""
     starts = [range(0, run.likely_bytes, CHUNK) for run in runs]
     jobs = ((run, start) for run, some in zip(runs, starts, strict=True) for start in some)
-    with contextlib.closing(parallel.ordered(lambda job: _guess(*job, read), jobs, ahead=2)) as guesses:
+    with contextlib.closing(parallel.ordered(lambda job: _guess(*job, read), jobs, ahead=1)) as guesses:
         for run, first, some in zip(runs, edges_of(runs), starts, strict=False):
             yield from _Walk(run, first, read).through(itertools.islice(guesses, len(some)))
 
