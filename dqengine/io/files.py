@@ -5,7 +5,6 @@ import errno
 import functools
 import os
 import re
-import secrets
 import stat
 import sys
 import time
@@ -143,7 +142,7 @@ def _mark(path: Path) -> str:
 
 
 def _spare_name(path: Path) -> Path:
-    return path.with_name(f"{_mark(path)}{secrets.token_hex(4)}{PARTIAL}")
+    return path.with_name(f"{_mark(path)}{os.urandom(4).hex()}{PARTIAL}")
 
 
 def remove_quietly(paths: Iterable[Path]) -> None:

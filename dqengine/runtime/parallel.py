@@ -5,6 +5,7 @@ import contextvars
 import functools
 import itertools
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -167,14 +168,16 @@ class Crew:
             helper.join()
 
 
-def ordered(work: Callable[[T], R], items: Iterable[T], ahead: int = 3) -> Generator[R, None, None]:
-    """Like map, but threaded, with at most `ahead` results for each thread waiting to be taken."""
+def ordered(
+    work: Callable[[T], R], items: Iterable[T], ahead: int = 3, most: int = sys.maxsize
+) -> Generator[R, None, None]:
+    """Like map, but threaded. At most `ahead` results for each thread, and `most` in all, wait to be taken."""
     if threads() == 1:
         yield from (_do(work, item) for item in items)
         return
     jobs = (functools.partial(work, item) for item in items)
     with Crew() as crew:
-        crew.start(itertools.islice(jobs, ahead * threads()))
+        crew.start(itertools.islice(jobs, min(ahead * threads(), most)))
         while crew:
             result = crew.next_result()
             crew.start(itertools.islice(jobs, 1))

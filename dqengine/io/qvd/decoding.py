@@ -58,7 +58,9 @@ class Decoded:
         room = min(most, len(data) // 4 + 1)  # few symbols can be shorter
         offsets, starts = np.empty((2, room + 1 if len(self._offsets) else 0), np.int64)
         arguments = np.empty(room), np.empty(room, np.uint8), np.empty(room, np.uint8), offsets, starts
-        return Report(*symbols.decode(data, stop, *arguments), _Piece(data if len(offsets) else arrays.NO_BYTES, *arguments))
+        return Report(
+            *symbols.decode(data, stop, *arguments), _Piece(data if len(offsets) else arrays.NO_BYTES, *arguments)
+        )
 
     def _pieces(self, runs: Sequence[Run]) -> Iterator[tuple[Chunk, Report, int]]:
         """Each chunk, with the place where its texts go in the heap."""
