@@ -100,14 +100,12 @@ def _listed(names: str | Iterable[str] | None) -> list[str]:
 
 def _option(what: str, kind: Literal["margin", "size"], given: object) -> Any:
     """It is spelled as in a ruleset. A ruleset's models take long to import, so only such an option waits for them."""
-    from pydantic import TypeAdapter, ValidationError
-
     from dqengine.checks import options
 
     try:
-        return TypeAdapter(options.Margin if kind == "margin" else options.Size).validate_python(given)
-    except ValidationError as error:
-        raise RulesetError(f"{what}: {error.errors()[0]['ctx']['error']}") from None
+        return options.margin(given) if kind == "margin" else options.size(given)
+    except ValueError as error:
+        raise RulesetError(f"{what}: {error}") from None
 
 
 def _text_options(csv: Mapping[str, Any] | None) -> CsvOptions:
