@@ -6,16 +6,23 @@ import pyarrow.compute as pc
 
 from dqengine.errors import FileError
 from dqengine.io import arrow_times
+from dqengine.runtime import parallel
+from dqengine.runtime.parallel import once
 from dqengine.table import arrays, display, nesting, parsing
-from dqengine.table.arrays import Array, Texts
+from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.values import DECIMALS, FINE, LONG, LONG_FROM, Held, Values
 
 _SAFE_DIGITS = 15  # decimals of this many digits never share a double
+_EXACT_POWERS = 22  # a double holds the powers of ten up to this one
 _DECIMALS = {4: pa.decimal32, 8: pa.decimal64, 16: pa.decimal128, 32: pa.decimal256}
 
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def holds_text(kind: pa.DataType) -> bool:
+    return is_text(kind.value_type if pa.types.is_dictionary(kind) else kind)
 
 
 def unwrapped(array: pa.Array) -> pa.Array:
@@ -51,7 +58,7 @@ def of(given: pa.Array | pa.ChunkedArray, zone: str) -> Values:
     if types.is_floating(kind):
         return Held(_floats(array), traits=np.broadcast_to(np.uint8(DECIMALS), len(array)))
     if types.is_decimal(kind):
-        return _decimals(array)
+        return _amounts(array) or _decimals(array)
     return Held(texts=arrow_times.spell_intervals(array)) if types.is_interval(kind) else arrow_times.of(array, zone)
 
 
@@ -68,6 +75,52 @@ def _floats(array: pa.Array) -> Array:
         return some.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
     return arrays.computed(floats, len(array))
+
+
+class _Amounts(Values):
+    """Decimals that a double holds without loss. They are spelled only when their texts are asked for."""
+
+    spelled_freely = False
+
+    def __init__(self, array: pa.Array, numbers: Array) -> None:
+        super().__init__(len(array))
+        self.array, self.__dict__["numbers"] = array, numbers
+
+    @once
+    def has_text(self) -> Mask:
+        return self.has_number
+
+    @once
+    def texts(self) -> Texts:
+        return arrays.built(lambda part: _spell_decimals(self.array[part]), self.size)
+
+    @once
+    def traits(self) -> Array:
+        return self.has_number * np.uint8(DECIMALS if self.array.type.scale else 0)
+
+    def take(self, indices: Array) -> Values:
+        stored = arrays.stored(self.array, f"V{self.array.type.byte_width}")
+        data = [arrays.pack(self.has_number[indices]), stored[indices].view(np.uint8)]
+        taken = pa.Array.from_buffers(self.array.type, len(indices), list(map(pa.py_buffer, data)))
+        return _Amounts(taken, self.numbers[indices])
+
+
+def _amounts(array: pa.Array) -> Values | None:
+    """None if a decimal has too many digits."""
+    kind = array.type
+    if not 0 <= kind.scale <= _EXACT_POWERS:
+        return None
+    words = arrays.stored(array, f"V{kind.byte_width}").view(f"i{min(kind.byte_width, 8)}")
+    words, numbers = words.reshape(len(array), max(kind.byte_width // 8, 1)), np.empty(len(array))
+
+    def convert(part: slice) -> bool:
+        units, absent = words[part, 0], ~arrays.present(array[part])
+        fits = (np.abs(units.astype(np.float64)) < LONG_FROM) & (words[part, 1:] == -1 * (units < 0)[:, None]).all(1)
+        np.divide(units, 10.0**kind.scale, out=numbers[part])
+        numbers[part][absent] = np.nan
+        return bool((fits | absent).all())
+
+    return _Amounts(array, numbers) if all(parallel.in_slices(convert, len(array))) else None
 
 
 def _decimals(array: pa.Array) -> Values:

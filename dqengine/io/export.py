@@ -1,21 +1,16 @@
-"""A table as ordinary typed Arrow, and as Parquet."""
+"""A table as ordinary typed Arrow."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from dqengine.errors import FileError
-from dqengine.io import arrow_values
-from dqengine.runtime import parallel, progress
-from dqengine.table import arrays, clock, nesting, parsing
+from dqengine.io.arrow_columns import Integers
+from dqengine.runtime import parallel
+from dqengine.table import arrays, clock
 from dqengine.table.codes import Bits, Block, Blocks
-from dqengine.table.column import Column, Content, Table
+from dqengine.table.column import Column, Table
 from dqengine.table.values import TIME
-
-# Marks a Parquet field of strings that were a text file's cells, some of them numbers or dates.
-_CELLS = b"dqengine:cells"
 
 
 def typed_values(column: Column) -> pa.Array:
@@ -55,9 +50,8 @@ def _taker(values: pa.Array) -> Callable[[arrays.Array], pa.Array]:
     return take
 
 
-def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]:
-    """The rows, a block at a time. A column given as None is a frame's own."""
-
+def expander(table: Table, by_value: list[pa.Array | None]) -> Callable[[Block], pa.Table]:
+    """A function that gives a block's rows. A column whose values are given as None is a frame's own."""
     takers = [None if values is None else _taker(values) for values in by_value]
 
     def expand(block: Block) -> pa.Table:
@@ -67,7 +61,12 @@ def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]
         ]
         return pa.table(columns, names=list(table.columns))
 
-    return parallel.ordered(expand, Blocks(table.rows) if table.rows else [Block(0, 0)], ahead=1)
+    return expand
+
+
+def blocks(table: Table) -> Iterable[Block]:
+    """An empty table has one empty block, which gives its columns their types."""
+    return Blocks(table.rows) if table.rows else [Block(0, 0)]
 
 
 def typed_columns(table: Table) -> list[pa.Array | None]:
@@ -76,6 +75,8 @@ def typed_columns(table: Table) -> list[pa.Array | None]:
     def typed(column: Column) -> pa.Array | None:
         if column.arrow is not None:
             return None
+        if isinstance(column.written, Integers):
+            return column.written.typed()
         return typed_values(column) if column.own_texts is None else column.own_texts
 
     with parallel.suited_to(table.grain):
@@ -84,72 +85,8 @@ def typed_columns(table: Table) -> list[pa.Array | None]:
 
 def to_arrow(table: Table, by_value: list[pa.Array | None] | None = None) -> pa.Table:
     with parallel.suited_to(table.grain):
-        return pa.concat_tables(batches(table, by_value or typed_columns(table)))
+        return pa.concat_tables(parallel.each(expander(table, by_value or typed_columns(table)), blocks(table)))
 
 
-def write_parquet(table: Table, name: str, out: BinaryIO) -> None:
-    import pyarrow.parquet as pq
-
-    storable = map(_storable, batches(table, typed_columns(table)))
-    parts = progress.track(storable, f"Writing {name}", len(Blocks(table.rows)))
-    first = next(parts)
-    schema = pa.schema(map(_marked, first.schema, table.columns.values()))
-    with pq.ParquetWriter(out, schema, write_page_checksum=True) as writer:
-        writer.write_table(first)
-        for part in parts:
-            writer.write_table(part)
-
-
-def _marked(field: pa.Field, column: Column) -> pa.Field:
-    """The field, with the mark if its strings can be read again as the numbers that they were."""
-    values = column.values
-    if column.content is not Content.CELLS or not arrow_values.is_text(field.type) or not values.has_number.any():
-        return field
-    again = parsing.parse_numbers(arrays.those(values.spellings, values.has_number))
-    differs = again.found & (again.numbers != values.numbers[values.has_number])  # as 1.234 does with a decimal comma
-    return field if differs.any() and not column.is_date() else field.with_metadata({_CELLS: b""})
-
-
-def restore_cells(column: Column, fields: Iterable[pa.Field]) -> None:
-    """Have a marked column read as a text file's is, so that a flagged Parquet file gets the flags of its source."""
-    if column.content is Content.STRINGS and any(_CELLS in (field.metadata or ()) for field in fields):
-        column.content = Content.CELLS
-
-
-def _storable(rows: pa.Table) -> pa.Table:
-    """The same rows in types that Parquet has."""
-
-    def storable(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        try:
-            return pa.chunked_array(map(_storable_array, arrays.chunks(column)))
-        except pa.ArrowInvalid:
-            problem = f"has a {column.type} past the range that Parquet can hold; remove it, or write a QVD"
-            raise FileError(f'"{name}" {problem}') from None
-
-    return pa.table(list(map(storable, rows.column_names, rows.columns)), names=rows.column_names)
-
-
-def _storable_array(array: pa.Array) -> pa.Array:
-    return nesting.replaced(nesting.takeable(array), _parquet_may_refuse, _for_parquet)
-
-
-def _parquet_may_refuse(kind: pa.DataType) -> bool:
-    types = pa.types
-    if types.is_decimal(kind):
-        return not 0 <= kind.scale <= kind.precision
-    if types.is_timestamp(kind):
-        return bool(kind.unit == "s")
-    return bool(types.is_dictionary(kind) or types.is_interval(kind) or types.is_union(kind) or kind == pa.struct([]))
-
-
-def _for_parquet(array: pa.Array) -> pa.Array:
-    kind = array.type
-    if pa.types.is_dictionary(kind):
-        if not arrow_values.is_text(kind.value_type):
-            return _storable_array(nesting.decoded(array))
-        return nesting.decoded(array).dictionary_encode().cast(kind) if array.dictionary.null_count else array
-    if pa.types.is_timestamp(kind):
-        return array.cast(pa.timestamp("ms", kind.tz))
-    if pa.types.is_decimal(kind) and (digits := max(kind.precision - min(kind.scale, 0), kind.scale)) <= 76:
-        return array.cast((pa.decimal128 if digits <= 38 else pa.decimal256)(digits, max(kind.scale, 0)))
-    return arrow_values.of(array, "UTC").spellings
+def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]:
+    return parallel.ordered(expander(table, by_value), blocks(table), ahead=1)

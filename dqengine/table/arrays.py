@@ -203,21 +203,34 @@ def is_flat(kind: pa.DataType) -> bool:
     return (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)) and kind not in (pa.null(), pa.bool_())
 
 
+def stored(array: pa.Array, dtype: str) -> Array:
+    """The memory of a flat array, as a numpy type of the same size. What lies under a NULL is arbitrary."""
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * array.type.byte_width)
+
+
 class Flat:
-    """Collects up to `size` values of a flat type."""
+    """Collects values of a flat type. It makes room for `size` of them at once, and more may come."""
 
     def __init__(self, kind: pa.DataType, size: int) -> None:
         self.kind, self.count, self.width = kind, 0, kind.byte_width
-        self.data, self.valid = np.empty(size * self.width, np.uint8), np.empty(size, np.bool_)
+        self.data = np.empty(size * self.width, np.uint8)
+        self.valid: Mask | None = None  # it is made when the first NULL comes
 
     def add(self, chunk: pa.Array) -> None:
         start, self.count, width = self.count, self.count + len(chunk), self.width
-        if len(chunk):
-            data = np.frombuffer(chunk.buffers()[1], np.uint8, len(chunk) * width, chunk.offset * width)
-            self.data[start * width : self.count * width], self.valid[start : self.count] = data, present(chunk)
+        self.data = grown(self.data, start * width, self.count * width, growth=4)
+        self.data[start * width : self.count * width] = stored(chunk, f"V{width}").view(np.uint8)
+        if self.valid is None and chunk.null_count:
+            self.valid = np.ones(start, np.bool_)
+        if self.valid is not None:
+            self.valid = grown(self.valid, start, len(self.data) // width)
+            self.valid[start : self.count] = present(chunk)
 
     def array(self) -> pa.Array:
-        return pa.Array.from_buffers(self.kind, self.count, list(map(pa.py_buffer, (pack(self.valid), self.data))))
+        bitmap = None if self.valid is None else pa.py_buffer(pack(self.valid[: self.count]))
+        return pa.Array.from_buffers(self.kind, self.count, [bitmap, pa.py_buffer(self.data)])
 
 
 def pack(mask: Mask) -> Array:
@@ -267,15 +280,13 @@ def taker(values: pa.Array) -> Callable[[Array], pa.Array]:
     if len(values) < 1 << 14 or not (textual or values.type.bit_width == 64):
         return values.take
     valid = present(values)
-    stored, heap = (
-        buffers(values) if textual else (np.frombuffer(values.buffers()[1], np.int64)[values.offset :], NO_BYTES)
-    )
+    words, heap = buffers(values) if textual else (stored(values, "i8"), NO_BYTES)
 
     def take(codes: Array) -> pa.Array:
-        known, found = gather(valid, codes), gather(stored, codes)
+        known, found = gather(valid, codes), gather(words, codes)
         if not textual:
             return pa.Array.from_buffers(values.type, len(codes), [pa.py_buffer(pack(known)), pa.py_buffer(found)])
-        offsets = np.append(0, np.cumsum(gather(stored[1:], codes) - found))
+        offsets = np.append(0, np.cumsum(gather(words[1:], codes) - found))
         spans.gather_spans(heap, found, offsets, out := np.empty(offsets[-1], np.uint8))
         return from_buffers(offsets, out, known)
 

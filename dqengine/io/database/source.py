@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from dqengine.errors import FileError, RulesetError
 from dqengine.io import arrow_values
-from dqengine.io.collector import Collector
+from dqengine.io.collector import Collector, keep_within_memory
 from dqengine.io.database.client import BufferTooSmallError, Client, Meaning
 from dqengine.io.locations import Url
 from dqengine.io.opening import Store
@@ -24,7 +24,7 @@ from dqengine.io.source import Estimate, Source, distinct_names
 from dqengine.io.spool import Spool
 from dqengine.redaction import redacted
 from dqengine.runtime import memory, parallel, trace
-from dqengine.table import arrays, dictionary
+from dqengine.table import arrays
 from dqengine.table.column import Column, Table
 
 _ABSENT = pa.array(["", "nan", "NaN"], arrays.TEXT)
@@ -104,9 +104,9 @@ class DatabaseSource(Source):
                     raise self._client.error(f"is past the limit of {MAX_ROWS:,} rows")
                 crew.finish()
                 memory.expect(rows=kept.rows if kept else 2 * rows, columns=len(wanted))
-                collectors = collectors or {i: Collector(wanted[i], batch[i].type, 0) for i in wanted}
-                dictionary.keep_within_memory([c.strings.dictionary for c in collectors.values() if c.strings])
-                jobs = [functools.partial(collector.add, batch[i]) for i, collector in collectors.items()]
+                collectors = collectors or {i: Collector.of(batch[i].type, 0, batch[i]) for i in wanted}
+                keep_within_memory(collectors.values(), collectors.values())
+                jobs = [functools.partial(collector.take, batch[i]) for i, collector in collectors.items()]
                 crew.start(jobs if kept else [functools.partial(copy.add, batch), *jobs])
                 if rows == limit:
                     break
@@ -123,7 +123,7 @@ class DatabaseSource(Source):
                     outcome["rows"] = rows
 
         def column(i: int) -> Column:
-            found, meaning = collectors[i].column(self._zone), self._fields[i].meaning
+            found, meaning = collectors[i].column(wanted[i], self._zone), self._fields[i].meaning
             return _as_meant(found, meaning, self._zone) if meaning else found
 
         with parallel.suited_to(rows):
