@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import SkipValidation
+from dqengine.runtime.models import PlainValidator
+
+Message = Annotated[str, PlainValidator(lambda text: text)]  # validation would make an `errors.Quoting` a plain string
 
 
 @dataclass
@@ -21,7 +24,7 @@ class Chart:
 class Anomaly:
     kind: str
     columns: list[str]
-    text: SkipValidation[str]  # validation would turn an `errors.Quoting` into a plain string
+    text: Message
     chart: Chart | None = None
 
 

@@ -110,8 +110,8 @@ class NamedCheck(Check):
     severity: Literal["error", "warn"] = "error"
     owner: Text | None = None  # who fixes what it finds, if that is not the table's owner
 
-    @classmethod
-    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "kind" in vars(cls):
             cls.registry[cls.kind] = cls
 

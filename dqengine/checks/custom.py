@@ -9,13 +9,13 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pydantic
 
 from dqengine.checks.check import Work
 from dqengine.checks.options import Text
 from dqengine.checks.rule import RULES, Dimension, ValueRule
 from dqengine.errors import Quoting, RulesetError
 from dqengine.io import export
+from dqengine.runtime.models import BeforeValidator, Field
 from dqengine.table import arrays
 from dqengine.table.arrays import Mask
 from dqengine.table.clock import Clock
@@ -111,7 +111,7 @@ def rule(name: str, *, dimension: Dimension = "validity") -> Callable[[F], F]:
 def _define(name: str, dimension: Dimension, function: Callable[..., Any]) -> type[CustomRule]:
     """A model whose keys are the function's parameters, so that a wrong key is found before any row is read."""
     _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
-    fields: dict[str, Any] = {"column_name": (Text, pydantic.Field(alias=name))}
+    fields: dict[str, Any] = {"column_name": (Text, Field(alias=name))}
     for parameter in (p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)):
         if parameter.name in ValueRule.model_fields:
             raise RulesetError(
@@ -119,14 +119,15 @@ def _define(name: str, dimension: Dimension, function: Callable[..., Any]) -> ty
             )
         kind = parameter.annotation
         if kind is parameter.empty:
-            kind = Text if isinstance(parameter.default, str) else Annotated[Any, pydantic.BeforeValidator(_typed)]
+            kind = Text if isinstance(parameter.default, str) else Annotated[Any, BeforeValidator(_typed)]
         default = ... if parameter.default is parameter.empty else None
-        fields[f"argument_{parameter.name}"] = kind, pydantic.Field(default, alias=parameter.name)
+        fields[f"argument_{parameter.name}"] = kind, Field(default, alias=parameter.name)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     namespace = {
         "kind": name,
         "usual_dimension": dimension,
         "function": staticmethod(function),
-        "model_config": {"extra": "allow" if any(p.kind is p.VAR_KEYWORD for p in parameters) else "forbid"},
+        "model_config": CustomRule.model_config | {"extra_fields_behavior": "allow" if takes_any else "forbid"},
         "__annotations__": {key: kind for key, (kind, _) in fields.items()},
         "__module__": __name__,
     }

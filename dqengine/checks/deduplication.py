@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import model_validator
-
 from dqengine.checks.check import Context, Read, Work
 from dqengine.checks.keyed import Found, Key, KeyCheck
 from dqengine.checks.options import Names, Text
+from dqengine.runtime.models import model_validator
 from dqengine.table import keys
 from dqengine.table.reading import Need
 

@@ -6,22 +6,28 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
-from pydantic_core import core_schema
+from dqengine.runtime.models import AfterValidator, BeforeValidator, Field, Model, PlainValidator
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+class Options(Model):
+    """A part of a ruleset. It refuses unknown keys, and its fields cannot be changed."""
+
+    model_config = {"extra_fields_behavior": "forbid", "coerce_numbers_to_str": True}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__}.{name} cannot be changed")
+        super().__setattr__(name, value)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self))
 
 
-class OneOrMany:
+class OneOrMany(BeforeValidator):
     """Marks a list that may be written as its one item."""
 
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return core_schema.no_info_before_validator_function(as_list, handler(source))
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        return {"anyOf": [(listed := handler(schema))["items"], listed]}
+    def __init__(self) -> None:
+        super().__init__(as_list)
 
 
 def as_list(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """What a table's rows add up to. The counts of one file can be added to the next one's."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, get_args
@@ -35,7 +35,7 @@ def _add_rule(ours: RuleResult, theirs: RuleResult, rows_before: int) -> None:
         return [*these, *(s.model_copy(update={"row": s.row + rows_before}) for s in those)][:SAMPLES]
 
     if ours.failed < COMMONEST_AMONG:
-        ours._failing_values.update(theirs._failing_values)
+        ours._failing_values = ours._failing_values + theirs._failing_values
     for count in ("failed", "passed", "skipped", "_against"):
         setattr(ours, count, getattr(ours, count) + getattr(theirs, count))
     ours.samples, ours.notes = samples(ours.samples, theirs.samples), list(dict.fromkeys(ours.notes + theirs.notes))
@@ -141,8 +141,8 @@ def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: 
         result._against = failed if outcome.gated is outcome.flag else arrays.count_bits(outcome.gated)
         if loaded.index == 0:  # every partition is told the whole table's figure
             result._against += outcome.lacking
-        for value, count in () if loaded.table.malformed and loaded.has_secrets else _commonest(outcome, commonest):
-            result._failing_values[value] += count
+        if not (loaded.table.malformed and loaded.has_secrets):
+            result._failing_values = _commonest(outcome, commonest)
         return result
 
     with parallel.suited_to(rows // 100):  # on shorter bitmaps the work is mostly Python's
@@ -156,14 +156,17 @@ def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: 
     )
 
 
-def _commonest(outcome: Outcome, most: int) -> list[tuple[str | None, int]]:
+def _commonest(outcome: Outcome, most: int) -> Counter[str | None]:
+    commonest = Counter[str | None]()
     if not outcome.failing_codes or (column := outcome.columns[0]).sensitive:
-        return []
+        return commonest
     codes, counts = keys.merge_equal(
         column.values, *np.unique(np.concatenate(outcome.failing_codes), return_counts=True)
     )
     top = np.sort(np.argsort(-counts, kind="stable")[:most])
-    return list(zip(column.shown(codes[top]), counts[top].tolist(), strict=True))
+    for value, count in zip(column.shown(codes[top]), counts[top].tolist(), strict=True):
+        commonest[value] += count
+    return commonest
 
 
 class _Samples:

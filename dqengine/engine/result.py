@@ -2,19 +2,20 @@
 
 import datetime as dt
 import json
-import secrets
+import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import pyarrow as pa
-from pydantic import BaseModel, Field, PrivateAttr, SkipValidation
 
-from dqengine.checks.anomaly import Anomaly
+from dqengine.checks.anomaly import Anomaly, Message
 from dqengine.checks.figures import Group
 from dqengine.errors import DQError, FileError, GateError
 from dqengine.io.locations import Location
 from dqengine.redaction import redacted
+from dqengine.runtime import models
+from dqengine.runtime.models import Field
 from dqengine.table.arrays import Array, Mask
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 Part = Literal["flagged", "clean", "quarantine"]
 Status = Literal["PASS", "WARN", "FAIL", "ERROR"]
-Message = SkipValidation[str]  # validation would turn an `errors.Quoting` into a plain string
 _SEVERITY: list[Status] = ["PASS", "WARN", "FAIL", "ERROR"]
 
 
@@ -30,7 +30,7 @@ def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=_SEVERITY.index, default="PASS")
 
 
-class Model(BaseModel, defer_build=True):  # a model that a run does not use then costs it little
+class Model(models.Model):
     def to_json(self) -> str:
         """Pure ASCII, so that it survives any console and any default encoding."""
         return json.dumps(self.model_dump(mode="json"), indent=1) + "\n"
@@ -95,9 +95,9 @@ class RuleResult(Model):
     issues: Issues | None = Field(default=None, exclude_if=_is_empty)
 
     # While the partitions are added up: the rows that count against its tolerance, and the values that failed.
-    _against: int = PrivateAttr(0)
-    _failing_values: Counter[str | None] = PrivateAttr(default_factory=Counter)
-    _is_new: Mask | None = PrivateAttr(None)  # for each failing row, until the workbook is written
+    _against: int = 0
+    _failing_values: Counter[str | None] = Counter()  # this default is shared, so it is replaced and never changed
+    _is_new: Mask | None = None  # for each failing row, until the workbook is written
 
 
 class GroupResult(Model):
@@ -124,7 +124,7 @@ class GateResult(Model):
     findings: list[Anomaly] = Field(default=[], exclude_if=_is_empty)  # those of `watch`
     owner: str | None = Field(default=None, exclude_if=_is_empty)
 
-    _remembered: Remembered | None = PrivateAttr(None)
+    _remembered: Remembered | None = None
 
 
 class Segment(Model):
@@ -169,10 +169,10 @@ class TableResult(Model):
     owner: str | None = Field(default=None, exclude_if=_is_empty)
     issues: Issues | None = Field(default=None, exclude_if=_is_empty)
 
-    _rows: Callable[[Part], pa.Table] | None = PrivateAttr(None)
+    _rows: Callable[[Part], pa.Table] | None = None
     # These two are dropped when the run ends.
-    _fingerprints: dict[str, list[Array]] | None = PrivateAttr(None)
-    _listing: "Listing | None" = PrivateAttr(None)
+    _fingerprints: dict[str, list[Array]] | None = None
+    _listing: "Listing | None" = None
 
     def flagged(self) -> pa.Table:
         """The input and its flag columns. A file is read again for this, so it must not have changed."""
@@ -226,7 +226,7 @@ class Result(Model):
     version: int = 1
     status: Status
     score: float | None = None
-    run_id: str = Field(default_factory=lambda: secrets.token_hex(6))
+    run_id: str = Field(default_factory=lambda: os.urandom(6).hex())
     ruleset: str | None = Field(default=None, exclude_if=lambda given: given is None)  # the full path of its file
     now: dt.datetime | None = None
     timezone: str | None = None
@@ -252,8 +252,8 @@ class Result(Model):
     seconds: float | None = None
     peak_bytes: int | None = None
 
-    _error_status: int = PrivateAttr(0)
-    _columns: dict[str, list[str]] = PrivateAttr(default_factory=dict)  # those that were named, and found
+    _error_status: int = 0
+    _columns: Mapping[str, list[str]] = {}  # those that were named, and found
 
     def add_errors(self, error: DQError, table: str | None = None) -> None:
         known = {known.message for known in self.errors}

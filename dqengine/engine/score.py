@@ -34,7 +34,7 @@ def score(spec: TableSpec, counts: Counts) -> TableResult:
             rule.status, most = statuses[-1], f"{limit:,}" if limit else "none"
             lacks = f", lacks {rule.lacking:,} of the other table's," if rule.lacking else ""
             failures.append(f"{name} fails {counted(rule._against - rule.lacking, 'row')}{lacks} and tolerates {most}")
-        rule._against, rule._failing_values = 0, Counter()  # so that it equals the same result read from JSON
+        rule._failing_values = Counter()  # there may be many, and a caller may keep the result
     may_have_shifted = MALFORMED_ROW in counts.rules and any(said.sensitive for said in spec.columns.values())
     return TableResult(
         status=worst(statuses),

@@ -4,11 +4,10 @@ import json
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, PlainSerializer, ValidationError
-
 from dqengine.engine.result import Model, Result
 from dqengine.errors import FileError
 from dqengine.io import files
+from dqengine.runtime.models import BeforeValidator, PlainSerializer, ValidationError
 
 NAME, VERSION = ".dqengine-notebook.json", 1
 

@@ -2,9 +2,8 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
-
 from dqengine.checks.options import OneOrMany, Options, Text
+from dqengine.runtime.models import BeforeValidator, Field
 
 Event = Annotated[
     Literal["PASS", "WARN", "FAIL", "ERROR", "DEGRADED"], BeforeValidator(lambda given: str(given).upper())

@@ -3,10 +3,9 @@
 import codecs
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
-
 from dqengine.checks.options import Count, OneOrMany, Options, Text
 from dqengine.errors import unknown
+from dqengine.runtime.models import AfterValidator, Field, model_validator
 
 
 def _encoding(name: str) -> str:

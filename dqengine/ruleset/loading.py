@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from dqengine import redaction
 from dqengine.checks import GATES, RULES
 from dqengine.checks.gate import Gate
@@ -18,6 +16,7 @@ from dqengine.ruleset import contracts, expansion
 from dqengine.ruleset import document as documents
 from dqengine.ruleset.document import Document, Place
 from dqengine.ruleset.model import Ruleset, kinds_in
+from dqengine.runtime.models import Model, ValidationError
 
 
 def load(given: Any, variables: Mapping[str, str]) -> tuple[Ruleset, list[str]]:
@@ -115,7 +114,7 @@ def _container(annotation: Any) -> Any:
     """The model, dict or list within Annotated and Optional."""
 
     def candidates(kind: Any) -> Iterator[Any]:
-        if typing.get_origin(kind) in (dict, list) or (isinstance(kind, type) and issubclass(kind, BaseModel)):
+        if typing.get_origin(kind) in (dict, list) or (isinstance(kind, type) and issubclass(kind, Model)):
             yield kind
         for argument in typing.get_args(kind):
             yield from candidates(argument)

@@ -5,9 +5,6 @@ import zoneinfo
 from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
-from pydantic_core import core_schema
-
 from dqengine.checks import GATES, RULES
 from dqengine.checks.check import Check, Read
 from dqengine.checks.deduplication import Deduplication
@@ -24,6 +21,7 @@ from dqengine.ruleset.csv import CsvSpec
 from dqengine.ruleset.document import Document, Place
 from dqengine.ruleset.origin import Origin
 from dqengine.ruleset.sources import SourceText
+from dqengine.runtime.models import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 from dqengine.table import months, parsing
 
 T = TypeVar("T")
@@ -36,20 +34,12 @@ _RESERVED_RULES = (HAS_ANY_ISSUE, EXPRESSION_HAZARD, MALFORMED_ROW, MALFORMED_LI
 _RESERVED_FILES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|dq_(summary|rules|history|segments)", re.IGNORECASE)
 
 
-class _OneOf:
+class OneOfKinds(PlainValidator):
     """Each kind is known by its key. Unlike with a union, only the kinds that a ruleset uses are built."""
 
     def __init__(self, base: Any, kinds: Registry[Any], noun: str, example: str) -> None:
+        super().__init__(self._validate)
         self.base, self.kinds, self.noun, self.example = base, kinds, noun, example
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return core_schema.no_info_plain_validator_function(self._validate)
-
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        kinds = [kind for _, kind in sorted(self.kinds.complete().items())]
-        for kind in kinds:
-            kind.model_rebuild()
-        return handler(core_schema.union_schema([kind.__pydantic_core_schema__ for kind in kinds]))
 
     def _validate(self, given: Any) -> Any:
         if isinstance(given, self.base):
@@ -117,14 +107,16 @@ def shorthand(key: str, kind: Any) -> BeforeValidator:
     return BeforeValidator(lambda v: {key: v} if isinstance(v, str) else v, json_schema_input_type=kind | str)
 
 
-class _Nullable:
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
-        return {"anyOf": [handler(schema), {"type": "null"}]}
+class MayBeEmpty(BeforeValidator):
+    """Marks a mapping whose key may be written with nothing after it."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda given: {} if given is None else given)
 
 
-OrEmpty = Annotated[T, BeforeValidator(lambda given: {} if given is None else given), _Nullable()]
-AnyRule = Annotated[Rule, _OneOf(Rule, RULES, "rule", "{required: CustomerID}")]
-AnyGate = Annotated[Gate, _OneOf(Gate, GATES, "gate", "{measure: sum, of: Amount, min: 0}")]
+OrEmpty = Annotated[T, MayBeEmpty()]
+AnyRule = Annotated[Rule, OneOfKinds(Rule, RULES, "rule", "{required: CustomerID}")]
+AnyGate = Annotated[Gate, OneOfKinds(Gate, GATES, "gate", "{measure: sum, of: Amount, min: 0}")]
 Locale = Annotated[Text, AfterValidator(months.check_locale)]
 RuleName = Annotated[Text, AfterValidator(_rule_name)]
 
@@ -245,7 +237,7 @@ class Ruleset(Options):
     audit: OrEmpty[AuditSpec] = AuditSpec.model_construct()
     tables: dict[Annotated[Text, AfterValidator(_table_name)], OrEmpty[TableSpec]]
 
-    _document: Document = PrivateAttr(default_factory=Document)
+    _document: Document | None = None
 
     @classmethod
     def load(cls, given: Any, variables: Mapping[str, str] | None = None) -> "Ruleset":
@@ -255,4 +247,4 @@ class Ruleset(Options):
 
     @property
     def document(self) -> Document:
-        return self._document
+        return self._document or Document()

@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
-
 from dqengine.checks.options import Options, Text
 from dqengine.errors import unknown
 from dqengine.redaction import redacted
+from dqengine.runtime.models import AfterValidator, Field
 
 DATABASE_TYPES = (
     "Athena", "Azure SQL", "Azure Synapse", "Cassandra", "Couchbase", "Databricks", "Drill", "DynamoDB", "GBQ", "Hive",

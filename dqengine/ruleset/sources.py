@@ -4,10 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
-
 from dqengine.checks.options import Options, Text
 from dqengine.errors import unknown
+from dqengine.runtime.models import BeforeValidator, model_validator
 
 
 class DatabaseTable(Options):

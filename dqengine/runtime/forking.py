@@ -18,6 +18,7 @@ import pyarrow as pa
 from dqkernels.kernel import LOADING
 
 _PATIENCE = 10  # seconds
+_MODULES_WITH_LOCKS = "importlib._bootstrap", "pydantic.", "dqengine.runtime.models"
 
 
 def waits_for(lock: Any) -> None:
@@ -38,7 +39,7 @@ def _others_may_hold_locks() -> bool:
     """Whether another thread is importing, or is in pydantic, whose compiled part has locks that we cannot take."""
     stacks = [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
     modules = (frame.f_globals.get("__name__") for top in stacks for frame, _ in traceback.walk_stack(top))
-    return any(str(module).startswith(("importlib._bootstrap", "pydantic.")) for module in modules)
+    return any(str(module).startswith(_MODULES_WITH_LOCKS) for module in modules)
 
 
 def _stop_imports() -> None:

@@ -10,7 +10,6 @@ def import_libraries() -> None:
     """Leave out what two libraries import for features that we never use. It would add a tenth to a small job."""
     # Arrow parses the help of all its functions, and pydantic prepares to look for plug-ins of its own.
     _import("pyarrow.compute", without="pyarrow.vendored.docscrape", NumpyDocString=lambda _: {"Parameters": []})
-    _import("pydantic.plugin._loader", without="importlib.metadata", entry_points=lambda **_: ())
 
 
 def _import(name: str, without: str, **stand_ins: object) -> None:

@@ -2,11 +2,10 @@
 
 from typing import Self
 
-from pydantic import model_validator
-
 from dqengine.checks.gate import Gate, GateContext, Judgement
 from dqengine.checks.options import Count, Share
 from dqengine.errors import counted
+from dqengine.runtime.models import model_validator
 
 
 class ImplicitGate(Gate):

@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from dqengine.checks import figures
 from dqengine.checks.check import Read
@@ -16,6 +15,7 @@ from dqengine.checks.measuring import COUNTS, OF_ROWS, ONE_CELL, Figure, Measure
 from dqengine.checks.options import Margin, Share, Text
 from dqengine.checks.rules.numeric import Bounds
 from dqengine.errors import Quoting, counted
+from dqengine.runtime.models import Field, model_validator
 from dqengine.table.reading import Need
 from dqengine.table.values import Held
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from dqengine.checks.check import Context, Read, Work
 from dqengine.checks.keyed import Found, Key, Remark
 from dqengine.checks.options import Names, Text
 from dqengine.checks.rule import Judge, KeyRule, RuleContext, rows_where
 from dqengine.errors import Quoting, counted
+from dqengine.runtime.models import Field, model_validator
 from dqengine.table import arrays, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Blocks, Listed

@@ -10,12 +10,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, model_validator
 
 from dqengine.checks.check import Read
 from dqengine.checks.options import Bound, Options, Text, Texts
 from dqengine.checks.rule import Judge, Rule, RuleContext, ValueRule, Verdicts
 from dqengine.runtime import parallel
+from dqengine.runtime.models import Field, model_validator
 from dqengine.table import arrays, clock, display
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.clock import Clock

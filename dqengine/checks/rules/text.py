@@ -6,11 +6,11 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, model_validator
 
 from dqengine.checks.check import Work
 from dqengine.checks.options import Count, Text, Texts
 from dqengine.checks.rule import ValueRule
+from dqengine.runtime.models import Field, model_validator
 from dqengine.table import arrays, unicode
 from dqengine.table.arrays import Mask
 from dqengine.table.clock import Clock

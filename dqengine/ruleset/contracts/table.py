@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from open_data_contract_standard.model import SchemaObject, SchemaProperty
-from pydantic import ValidationError
 
 from dqengine.checks import GATES, RULES
 from dqengine.io.registry import Registry
 from dqengine.ruleset.contracts.reading import Contract
 from dqengine.ruleset.document import Place
+from dqengine.runtime.models import ValidationError
 
 Entry = dict[str, Any]  # a rule or a gate, whose first key is its kind
 
