@@ -1,6 +1,5 @@
 """The errors that users are meant to see. Each says where, what and how to fix it."""
 
-import difflib
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -90,6 +89,8 @@ class FileError(DQError):
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that a name is unknown, and what was probably meant."""
+    import difflib
+
     by_folded = {candidate.casefold(): candidate for candidate in known}
     if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
         return f'unknown {what} "{name}"; did you mean "{by_folded[nearest[0]]}"?'

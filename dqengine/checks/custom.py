@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
+import numpy.ma  # users' code gets the real module, and not the stand-in of `runtime.startup`
 import pyarrow as pa
 
 from dqengine.checks.check import Work

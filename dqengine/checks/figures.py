@@ -1,6 +1,5 @@
 """Figures of a table, such as a sum or a median, for each group of its rows. With no `by` there is one group."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
@@ -49,6 +48,8 @@ def cells_by_group(column: Column, by: Column | None, among: Mask | None) -> dic
 
 def _groups(by: Column, codes: Array) -> list[Group]:
     """Values are one group if they are equal as keys. A code below 0 stands for the missing ones."""
+    import hashlib  # it loads OpenSSL, which few runs need
+
     values = by.values.take(np.maximum(codes, 0))
     by_number = (values.has_number > values.keyed_by_text).tolist()
     spelled = zip(codes.tolist(), by_number, values.numbers.tolist(), values.spellings.to_pylist(), strict=True)

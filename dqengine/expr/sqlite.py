@@ -1,7 +1,6 @@
 """SQLite itself: it evaluates whatever has no vector kernel, once for each distinct input."""
 
 import functools
-import hashlib
 import itertools
 import operator
 import threading
@@ -29,6 +28,8 @@ _NOT_COMPUTATIONS = {"load_extension", "sqlite_log", "changes", "total_changes",
 
 
 def _hash_sha256(value: Any) -> str | None:
+    import hashlib  # it loads OpenSSL, which few runs need
+
     return None if value is None else hashlib.sha256(value).hexdigest()
 
 

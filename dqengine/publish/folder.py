@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dqengine.engine.plan import Plan
@@ -37,7 +37,7 @@ class Folder:
         self.script = VerdictFile(
             Output(path / scripts.VERDICT, replacing.begins_with(scripts.VERDICT_START)), self._script
         )
-        self.variables: list[str] = []  # of the ruleset's tables, set whether or not the run reaches them
+        self._variables: list[str] = []  # of the ruleset's tables, set whether or not the run reaches them
         self._manifest: Manifest | None = None
 
     def refuse_partial_run(self) -> None:
@@ -63,6 +63,9 @@ class Folder:
         """Where the last run that wrote here kept its certified set."""
         path = self._manifest.certified if self._manifest else ""
         return locate(path) if isinstance(locate(path), Url) or os.path.isdir(path) else None  # noqa: PTH112
+
+    def add_variables(self, tables: Iterable[str]) -> None:
+        self._variables += scripts.table_variables(tables)
 
     def clear_up(self) -> None:
         copies.complete(self._manifest.copies if self._manifest else {})
@@ -165,7 +168,7 @@ class Folder:
             return page.document(result, None)
 
     def _script(self, result: Result) -> bytes:
-        variables = [*self._earlier_variables, *self.variables]
+        variables = [*self._earlier_variables, *self._variables]
         return scripts.verdict(result, variables, stopped=scripts.LOAD not in result.outputs)
 
     @functools.cached_property

@@ -22,9 +22,7 @@ from dqengine.publish.copies import Copies
 from dqengine.publish.replacing import Output
 from dqengine.publish.request import Request
 from dqengine.publish.verdicts import VerdictFile
-from dqengine.qlik import scripts
 from dqengine.redaction import redacted
-from dqengine.report import junit
 from dqengine.table.column import Table
 
 if TYPE_CHECKING:  # a run that writes no tables does not import these
@@ -88,6 +86,8 @@ class Publisher(contextlib.ExitStack):
 
     def claim_junit(self) -> None:
         if self.request.junit is not None:
+            from dqengine.report import junit
+
             output = Output(Path(self.request.junit), replacing.begins_with(junit.START))
             files.remove_leftovers(output.path)
             self._withdraw(VerdictFile(output, lambda result: junit.document(result, self.request.fail_on)))
@@ -117,7 +117,7 @@ class Publisher(contextlib.ExitStack):
     def limit_readers(self, plan: Plan) -> None:
         self._batch.readers = access.readers_of([*plan.inputs, *plan.fallbacks])
         if self.folder:
-            self.folder.variables += scripts.table_variables(plan.checked)
+            self.folder.add_variables(plan.checked)
 
     def prepare(self, plan: Plan, stems: dict[str, list[str]], log: Output | None) -> None:
         """Refuse the run, before any work, if it could not replace its outputs. `stems` are as for `TableFiles`."""

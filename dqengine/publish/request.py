@@ -83,7 +83,8 @@ class Request:
         return Resources(self.threads, as_size("memory limit", self.memory_limit), temp, per_file, self.scheduler)
 
     def check_choices(self) -> None:
-        formats.writing(str(self.format))
+        if self.format != "qvd":  # a run that neither reads nor writes a QVD need not import that format
+            formats.writing(str(self.format))
         if self.fail_on not in get_args(FailOn):
             raise RulesetError(unknown("fail_on", str(self.fail_on), get_args(FailOn)))
 
