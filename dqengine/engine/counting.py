@@ -113,7 +113,7 @@ def issues(outcomes: Sequence[Outcome], rows: int) -> Array:
 
 def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: Locator) -> Counts:
     """`commonest` is how many of each rule's failing values to keep."""
-    rows, samples = loaded.table.rows, _Samples(loaded, outcomes, locator)
+    rows, examples = loaded.table.rows, _Examples(loaded, outcomes, commonest, locator)
 
     def count_rule(outcome: Outcome) -> RuleResult:
         failed = arrays.count_bits(outcome.flag)
@@ -127,12 +127,12 @@ def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: 
             description=outcome.description,
             failing_keys=outcome.failing_keys,
             lacking=outcome.lacking,
-            samples=samples.of(outcome, outcome.flag),
+            samples=examples.samples(outcome, outcome.flag),
             hazards={
                 kind: Hazard(
                     rows=arrays.count_bits(bitmap),
                     cure=hazards.CURES[kind.rpartition(" ")[2]],
-                    samples=samples.of(outcome, bitmap),
+                    samples=examples.samples(outcome, bitmap),
                 )
                 for kind, bitmap in outcome.hazards.items()
             },
@@ -141,8 +141,7 @@ def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: 
         result._against = failed if outcome.gated is outcome.flag else arrays.count_bits(outcome.gated)
         if loaded.index == 0:  # every partition is told the whole table's figure
             result._against += outcome.lacking
-        if not (loaded.table.malformed and loaded.has_secrets):
-            result._failing_values = _commonest(outcome, commonest)
+        result._failing_values = examples.failing_values(outcome)
         return result
 
     with parallel.suited_to(rows // 100):  # on shorter bitmaps the work is mostly Python's
@@ -156,47 +155,72 @@ def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: 
     )
 
 
-def _commonest(outcome: Outcome, most: int) -> Counter[str | None]:
-    commonest = Counter[str | None]()
-    if not outcome.failing_codes or (column := outcome.columns[0]).sensitive:
-        return commonest
-    codes, counts = keys.merge_equal(
-        column.values, *np.unique(np.concatenate(outcome.failing_codes), return_counts=True)
-    )
+def _commonest(outcome: Outcome, most: int) -> tuple[Array, Array]:
+    """The codes of the values that failed most often, and their counts."""
+    codes, counts = np.unique(np.concatenate(outcome.failing_codes), return_counts=True)
+    if len(codes) > 1:
+        codes, counts = keys.merge_equal(outcome.columns[0].values, codes, counts)
     top = np.sort(np.argsort(-counts, kind="stable")[:most])
-    for value, count in zip(column.shown(codes[top]), counts[top].tolist(), strict=True):
-        commonest[value] += count
-    return commonest
+    return codes[top], counts[top]
 
 
-class _Samples:
-    """The first failing rows' values, fetched once a column however many rules show it."""
+class _Fetched(NamedTuple):
+    """Some of a column's values, as a report shows them."""
 
-    def __init__(self, loaded: Loaded, outcomes: Sequence[Outcome], locator: Locator) -> None:
+    by_row: dict[int, str | None]
+    by_code: dict[int, str | None]
+
+
+class _Examples:
+    """The first failing rows and the commonest failing values. A column is fetched once, however many rules show it."""
+
+    def __init__(self, loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: Locator) -> None:
         self.loaded, self.locator, self.key = loaded, locator, loaded.key
-        wanted: dict[Column, set[int]] = defaultdict(set)
+        self._first_rows: dict[int, Array] = {}  # by the id of their bitmap
+        rows_of: dict[Column, set[int]] = defaultdict(set)
         for outcome in outcomes:
             for bitmap in (outcome.flag, *outcome.hazards.values()):
-                rows = arrays.first_bits(bitmap, SAMPLES).tolist()
-                for column in (*outcome.columns, *self.key) if rows else ():
-                    wanted[column].update(rows)
-        self.cells = dict(zip(wanted, parallel.each(lambda c: self._fetch(c, sorted(wanted[c])), wanted), strict=True))
+                self._first_rows[id(bitmap)] = rows = arrays.first_bits(bitmap, SAMPLES)
+                for column in (*outcome.columns, *self.key) if len(rows) else ():
+                    rows_of[column].update(rows.tolist())
 
-    def _fetch(self, column: Column, rows: list[int]) -> dict[int, str | None]:
-        cells = dict(zip(rows, column.shown(column.codes.at(np.array(rows), Block(0, 0))), strict=True))
+        may_have_shifted = loaded.table.malformed and loaded.has_secrets
+        counted = [o for o in outcomes if o.failing_codes and not (o.columns[0].sensitive or may_have_shifted)]
+        found = parallel.each(lambda outcome: _commonest(outcome, commonest), counted)
+        self._commonest = {outcome.name: top for outcome, top in zip(counted, found, strict=True)}
+        codes_of: dict[Column, set[int]] = defaultdict(set)
+        for outcome, (codes, _) in zip(counted, found, strict=True):
+            codes_of[outcome.columns[0]].update(codes.tolist())
+
+        columns = list(rows_of | codes_of)
+        fetched = parallel.each(lambda c: self._fetch(c, sorted(rows_of.get(c, ())), codes_of.get(c, set())), columns)
+        self._fetched = dict(zip(columns, fetched, strict=True))
+
+    def _fetch(self, column: Column, rows: list[int], more_codes: set[int]) -> _Fetched:
+        codes = column.codes.at(np.array(rows), Block(0, 0)).tolist() if rows else []
+        wanted = sorted(more_codes.union(codes))
+        by_code = dict(zip(wanted, column.shown(np.array(wanted, np.int64)), strict=True))
+        by_row = {row: by_code[code] for row, code in zip(rows, codes, strict=True)}
         if len(shifted := self.loaded.rows_to_hide) and column.name in self.loaded.columns:
-            cells |= dict.fromkeys(np.intersect1d(rows, shifted).tolist(), HIDDEN)
-        return cells
+            by_row |= dict.fromkeys(np.intersect1d(rows, shifted).tolist(), HIDDEN)
+        return _Fetched(by_row, by_code)
 
-    def of(self, outcome: Outcome, bitmap: Array) -> list[Sample]:
-        if not len(rows := arrays.first_bits(bitmap, SAMPLES)):
+    def _cells(self, columns: Sequence[Column], row: int) -> dict[str, str | None]:
+        return {column.name: self._fetched[column].by_row[row] for column in columns}
+
+    def failing_values(self, outcome: Outcome) -> Counter[str | None]:
+        values = Counter[str | None]()
+        if outcome.name in self._commonest:
+            codes, counts = self._commonest[outcome.name]
+            for code, count in zip(codes.tolist(), counts.tolist(), strict=True):
+                values[self._fetched[outcome.columns[0]].by_code[code]] += count
+        return values
+
+    def samples(self, outcome: Outcome, bitmap: Array) -> list[Sample]:
+        if not len(rows := self._first_rows[id(bitmap)]):
             return []
         samples = [
-            Sample(
-                row=number,
-                values={column.name: self.cells[column][row] for column in outcome.columns},
-                key={column.name: self.cells[column][row] for column in self.key},
-            )
+            Sample(row=number, values=self._cells(outcome.columns, row), key=self._cells(self.key, row))
             for row, number in zip(rows.tolist(), self.locator.numbers(rows).tolist(), strict=True)
         ]
         if self.locator.files:
