@@ -34,7 +34,7 @@ NEVER_USED = {
     "numba", "duckdb", "pandas", "pydantic", "numpy.ma", "cloudpickle", "difflib", "dqengine.checks.watch",
     "dqengine.checks.custom", "dqengine.profiling", "dqengine.capacity", "dqengine.report.junit",
 }  # fmt: skip
-ONLY_FOR_OUTPUTS = {"filelock", "dqengine.io.qvd", "dqengine.history", "dqengine.qlik", "dqengine.report.page"}
+ONLY_FOR_OUTPUTS = {"filelock", "dqengine.io.qvd.reader", "dqengine.history", "dqengine.qlik", "dqengine.report.page"}
 NEEDS_NO_LLVM = sys.platform in ("linux", "win32") and platform.machine() in ("x86_64", "AMD64")
 
 
@@ -66,7 +66,7 @@ def object_files():
 
 def test_a_plain_check_imports_nothing_that_it_does_not_use(tmp_path):
     unused = NEVER_USED | ({"llvmlite.binding"} if NEEDS_NO_LLVM else set())
-    assert not check(tmp_path)[1] & (unused | ONLY_FOR_OUTPUTS)
+    assert check(tmp_path)[1] & (unused | ONLY_FOR_OUTPUTS) == set()
     with_outputs = check(tmp_path, "--out", tmp_path / "out")[1]
     assert with_outputs & (unused | ONLY_FOR_OUTPUTS) == ONLY_FOR_OUTPUTS
 

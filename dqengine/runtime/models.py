@@ -31,11 +31,20 @@ _SIMPLE_TYPES = {
 }  # fmt: skip
 
 
+def _cached(function: F) -> F:
+    """`functools.cache`, with the function's own types. mypy would take our classes for unhashable."""
+    return functools.cache(function)  # type: ignore[arg-type, return-value]
+
+
 class Marker:
     """An item of `Annotated`, which changes how the type before it is treated."""
 
     def schema(self, inner: Callable[[], Schema]) -> Schema:
         raise NotImplementedError
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Schema:
+        """pydantic calls this if the marker is part of an annotation that we leave to it."""
+        return self.schema(lambda: handler(source))
 
 
 class _Function(Marker):
@@ -124,7 +133,7 @@ class Model:
         inherited = (vars(base).get("model_fields", {}) for base in reversed(cls.__mro__))
         cls.model_fields = {name: field for fields in inherited for name, field in fields.items()}
         for name, annotation in inspect.get_annotations(cls).items():
-            if not name.startswith("_") and typing.get_origin(annotation) is not ClassVar:
+            if not name.startswith("_") and getattr(annotation, "__origin__", None) is not ClassVar:
                 given = vars(cls).get(name, ...)
                 cls.model_fields[name] = field = given if isinstance(given, FieldInfo) else FieldInfo(given)
                 field.annotation = annotation
@@ -183,12 +192,12 @@ class Model:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-@functools.cache
+@_cached
 def validator(kind: Any) -> SchemaValidator:
     return SchemaValidator(_schema(kind))
 
 
-@functools.cache
+@_cached
 def serializer(kind: Any) -> SchemaSerializer:
     return SchemaSerializer(_schema(kind))
 
@@ -224,7 +233,7 @@ def _marked(kind: Any, markers: tuple[Marker, ...]) -> Schema:
     return markers[-1].schema(lambda: _marked(kind, markers[:-1])) if markers else _schema(kind)
 
 
-@functools.cache
+@_cached
 def _field_schema(field: FieldInfo) -> Schema:
     schema = _marked(field.annotation, (field,))
     return core_schema.model_field(
@@ -236,7 +245,7 @@ def _field_schema(field: FieldInfo) -> Schema:
     )
 
 
-@functools.cache
+@_cached
 def _model_schema(model: type[Model]) -> Schema:
     members = {name: member for base in reversed(model.__mro__) for name, member in vars(base).items()}
     methods = {name: member for name, member in members.items() if isinstance(member, types.FunctionType | classmethod)}
