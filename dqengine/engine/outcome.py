@@ -49,6 +49,14 @@ class Outcome:
     codes_wanted: int = 0  # how many more of those the scan is to note
     added: Sequence[Column] = ()  # output columns besides its flag
 
+    def keep_flag_in(self, bitmap: Array) -> None:
+        """Use this empty bitmap instead. No row may have failed yet."""
+        self.flag = self.gated = bitmap
+        self.issues = None if self.issues is None else bitmap
+
+
+Settled = tuple[Outcome, int, Array]  # in one block: the rows that a rule skipped, and the codes of those that failed
+
 
 def implicit(loaded: Loaded, written: Sequence[Outcome]) -> list[Outcome]:
     """The outcomes of the rules that nobody writes, given those of the others."""

@@ -1,6 +1,7 @@
 """The one evaluator: walks the rows in blocks, on all cores, and leaves a bitmap of failures for each rule."""
 
 import functools
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,23 +9,21 @@ import numpy as np
 
 from dqengine.checks.check import Scope
 from dqengine.checks.rule import SKIP, Judge, Verdicts
+from dqengine.engine.by_value import Decided, Settler
 from dqengine.engine.loaded import CheckContext, Finder, Loaded
-from dqengine.engine.outcome import Outcome, empty_bitmap, hazard_bitmaps, union
+from dqengine.engine.outcome import Outcome, Settled, empty_bitmap, hazard_bitmaps, union
 from dqengine.errors import RulesetError
 from dqengine.expr import hazards
 from dqengine.expr.operations import is_true
 from dqengine.expr.program import Node
 from dqengine.runtime import parallel, progress
-from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
 from dqengine.table.column import Column, count_rows
-from dqengine.table.sweep import Notable, Sweep
+from dqengine.table.sweep import Sweep
 from dqkernels import verdicts as kernels
 
 COMMONEST_AMONG = 200_000  # how many of a rule's failures are searched for its commonest values
-
-Settled = tuple[Outcome, int, Array]  # in one block: the rows that a rule skipped, and the codes of those that failed
 
 
 def prepare(loaded: Loaded, finders: Mapping[str, Finder]) -> dict[str, Judge]:
@@ -99,21 +98,23 @@ def scan(loaded: Loaded, judges: Mapping[str, Judge]) -> list[Outcome]:
     """
     plan, rows = loaded.plan, loaded.table.rows
     outcomes = [_begun(loaded, name, judge) for name, judge in judges.items()]
-    by_column, by_row, bitmaps = dict[Column, list[tuple[Outcome, Array]]](), list[Outcome](), dict[Column, Array]()
+    by_row, by_value = list[Outcome](), list[tuple[Outcome, Column, Array]]()
     for outcome, judge in zip(outcomes, judges.values(), strict=True):
-        if not judge.by_value or judge.by_value[0].is_plain:
+        if judge.by_value and not judge.by_value[0].is_plain:
+            by_value.append((outcome, *judge.by_value))
+        else:
             by_row.append(outcome)
-        elif judge.by_value[1].any():  # if all the column's values pass, so do all its rows
-            column, verdicts = judge.by_value
-            by_column.setdefault(column, []).append((outcome, verdicts))
-            bitmaps[column] = arrays.pack(verdicts) | bitmaps.get(column, 0)
+    decided, bitmaps = list(filter(None, itertools.starmap(Decided.of, by_value))), dict[Column, Array]()
+    for rule in decided:
+        bitmaps[rule.column] = rule.notable | bitmaps.get(rule.column, 0)
     written = list(loaded.table.columns.values()) if loaded.everything else []
     shared = {column for outcome in by_row for column in outcome.columns}
     sweep = Sweep(written, (), bitmaps, shared) if loaded.run.splits else Sweep((), written, bitmaps, shared)
+    settlers = {columns: Settler(decided, columns, rows) for columns in sweep.marked}
 
     def scan_block(block: Block) -> list[Settled]:
         notables = [notable for notable in sweep.add(block) if len(notable.rows)]
-        found = [_settle_notable(*rule, notable, block) for notable in notables for rule in by_column[notable.column]]
+        found = [settled for notable in notables for settled in settlers[notable.columns].settle(notable, block)]
         return found + [_settle(loaded, outcome, judges[outcome.name], block) for outcome in by_row]
 
     blocks = Blocks(rows, 8 * len(shared) + len(plan.names) + 1)
@@ -129,12 +130,6 @@ def scan(loaded: Loaded, judges: Mapping[str, Judge]) -> list[Outcome]:
         outcome.hazards = {kind: outcome.hazards[kind] for kind in hazards.BITS if kind in outcome.hazards}
         outcome.gated = union([outcome.flag, *outcome.hazards.values()], rows)
     return outcomes
-
-
-def _settle_notable(outcome: Outcome, verdicts: Array, notable: Notable, block: Block) -> Settled:
-    failing = np.empty(len(notable.rows), np.int32)
-    failed, skipped = kernels.settle_some(notable.rows, notable.codes, verdicts, block.of(outcome.flag), failing)
-    return outcome, skipped, failing[: min(failed, outcome.codes_wanted)].copy()
 
 
 def _settle(loaded: Loaded, outcome: Outcome, judge: Judge, block: Block) -> Settled:

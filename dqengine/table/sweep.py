@@ -1,5 +1,6 @@
 """One pass over the rows, for many columns: how often their values occur, and which rows hold notable ones."""
 
+import itertools
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 
 
 class Notable(NamedTuple):
-    """A block's rows that hold a column's notable values."""
+    """A block's rows that hold notable values, for one column after another of those that share their records."""
 
-    column: "Column"
+    columns: tuple["Column", ...]
+    edges: Array  # where each column's rows begin, and then their count
     rows: Array
     codes: Array
 
@@ -47,6 +49,11 @@ class Sweep:
         for column in dict.fromkeys([*self._sightings, *notable]):
             homes.setdefault(column.codes.home if isinstance(column.codes, Interleaved) else column, []).append(column)
         self._groups = {columns[0]: _Group(columns, self._sightings, notable) for columns in homes.values()}
+
+    @property
+    def marked(self) -> list[tuple["Column", ...]]:
+        """The `columns` of each `Notable` that a block gives."""
+        return [group.marked for group in self._groups.values() if group.marked]
 
     def add(self, block: Block) -> list[Notable]:
         marked: list[Notable] = []
@@ -76,7 +83,9 @@ class _Group:
     def __init__(
         self, columns: list["Column"], sightings: Mapping["Column", Sightings], notable: Mapping["Column", Array]
     ) -> None:
-        self.columns, self.sightings, self.marking = columns, sightings, sum(column in notable for column in columns)
+        columns = sorted(columns, key=lambda column: column not in notable)
+        self.columns, self.sightings = columns, sightings
+        self.marked = tuple(column for column in columns if column in notable)
         self.fields, bitmaps, words = np.zeros((len(columns), WORDS), np.int64), [arrays.NO_BYTES], 0
         self.fields[:, [HIGHEST, NOTABLE, REACHED, BEFORE]] = -1
         for column, field in zip(columns, self.fields, strict=True):
@@ -89,18 +98,17 @@ class _Group:
         self.notable = np.concatenate(bitmaps).view(np.int64)
 
     def sweep(self, records: Array, stride: int, block: Block) -> Iterator[Notable]:
-        fields, marks = self.fields.copy(), np.empty((self.marking, (block.size + 63) // 64), np.int64)
+        fields, marks = self.fields.copy(), np.empty((len(self.marked), (block.size + 63) // 64), np.int64)
         sweeping.sweep(
             records, stride, block.size, fields.ravel(), self.notable, np.empty(TILE, np.int64), marks.ravel()
         )
-        bitmaps = zip(marks, np.bitwise_count(marks.view(np.uint64)).sum(axis=1).tolist(), strict=True)
-        for column, field, found in zip(self.columns, fields, fields.tolist(), strict=True):
+        for column, found in zip(self.columns, fields.tolist(), strict=True):
             if isinstance(column.codes, Interleaved):
                 column.codes.note(found[HIGHEST], bool(found[ODD]))
             if found[SIGHTED]:
                 self.sightings[column].add(block.start, found[REACHED], found[BEFORE], found[HAS_NULL])
-            if found[NOTABLE] >= 0:
-                bitmap, count = next(bitmaps)
-                rows, codes = np.empty((2, count), np.int64)
-                sweeping.list_marked(rows, codes, bitmap, records, stride, field)
-                yield Notable(column, rows, codes)
+        if self.marked:
+            edges = np.array([0, *itertools.accumulate(np.bitwise_count(marks.view(np.uint64)).sum(axis=1).tolist())])
+            rows, codes = np.empty((2, edges[-1]), np.int64)
+            sweeping.list_marked(rows, codes, marks.ravel(), records, stride, fields[: len(marks)].ravel())
+            yield Notable(self.marked, edges, rows, codes)

@@ -4,6 +4,12 @@ from dqkernels.intrinsics import shift_right, trailing_zeros, word, wrapping_mul
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutInt32s, OutInts, brief, kernel
 
 _ONES = 0x0101010101010101
+# `settle_notable` is told of each rule by these words: its column; where its bitmaps of failing values, of values that
+# fail or are skipped, and of failing rows begin; and how many failing codes it still wants.
+COLUMN, FAILS, NOTABLE, FLAG, WANTED = range(5)
+# It fills in where the rule's failing codes are, and how many rows the rule skipped.
+START, STOP, SKIPPED = range(5, 8)
+RULE_WORDS = 8
 
 
 @kernel
@@ -25,12 +31,22 @@ def settle(verdicts: Bytes, bitmap: OutBytes, failing: OutInts) -> tuple[int, in
 
 @kernel
 @brief
-def settle_some(rows: Ints, codes: Ints, by_value: Bytes, bitmap: OutBytes, failing: OutInt32s) -> tuple[int, int]:
-    """Like `settle`, when all the other rows pass. `failing` gets codes, and must have room for all these rows."""
-    failed = skipped = 0
-    for i in range(len(rows)):
-        verdict = by_value[codes[i]]
-        bitmap[rows[i] >> 3] |= (verdict & 1) << (rows[i] & 7)
-        failing[failed] = codes[i]
-        failed, skipped = failed + (verdict & 1), skipped + (verdict >> 1)
-    return failed, skipped
+def settle_notable(
+    rows: Ints, codes: Ints, edges: Ints, rules: OutInts, bitmaps: Bytes, flags: OutBytes, failing: OutInt32s
+) -> None:
+    """Like `settle`, for many rules, on the notable rows of their columns. All other rows pass.
+
+    `edges` divide `rows` and `codes` by column. `failing` gets the codes of each rule's failures, end to end.
+    """
+    count = 0
+    for at in range(0, len(rules), RULE_WORDS):
+        rule, skipped = rules[at : at + RULE_WORDS], 0
+        fails, notable, flag, most = bitmaps[rule[FAILS] :], bitmaps[rule[NOTABLE] :], flags[rule[FLAG] :], rule[WANTED]
+        rule[START], most = count, count + most
+        for i in range(edges[rule[COLUMN]], edges[rule[COLUMN] + 1]):
+            byte, bit = codes[i] >> 3, codes[i] & 7
+            failed = fails[byte] >> bit & 1
+            flag[rows[i] >> 3] |= failed << (rows[i] & 7)
+            failing[count] = codes[i]
+            count, skipped = min(count + failed, most), skipped + (notable[byte] >> bit & 1) - failed
+        rule[STOP], rule[SKIPPED] = count, skipped
