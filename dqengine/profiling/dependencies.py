@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dqengine.checks.rules.depends import usual_values
+from dqengine.checks.rules.depends import Election
 from dqengine.profiling import names, slips
 from dqengine.profiling.proposal import Proposal, warning
 from dqengine.profiling.sample import Field, Sample
@@ -74,12 +74,13 @@ def _measure(judged: Field, on: Field) -> Dependency | None:
     if (repeats := len(groups) - count) < _FEWEST_REPEATS or count < 5:
         return None
     # In a tie, the value that is more common in the whole column is taken for the right one.
-    usual, fallback = usual_values(groups, values)[groups], np.zeros(on.distinct, np.int32)
+    election = Election(lambda part: (groups[part], values[part]), len(groups), on.distinct, judged.distinct)
+    usual, fallback = election.usual[groups], np.zeros(on.distinct, np.int32)
     by_count = np.argsort(judged.counts[values], kind="stable")
     fallback[groups[by_count]] = values[by_count]
     usual = np.where(usual == MISSING, fallback[groups], usual)
     chance = 1 - np.bincount(values).max() / len(values)
-    if len(np.unique(usual)) < 2 or chance * repeats < 10:
+    if usual.min() == usual.max() or chance * repeats < 10:
         return None
 
     odd = np.flatnonzero(values != usual)
@@ -105,7 +106,7 @@ def _measure(judged: Field, on: Field) -> Dependency | None:
         judged,
         on,
         groups=count,
-        unusual_groups=len(np.unique(groups[usual != np.bincount(usual).argmax()])),
+        unusual_groups=int(np.count_nonzero(np.bincount(groups[usual != np.bincount(usual).argmax()]))),
         coverage=len(groups) / max(1, int(np.count_nonzero(every_value != MISSING))),
         dissent=dissent,
         unexplained=dissent * (~near).mean() if len(odd) else 0,

@@ -1,6 +1,6 @@
 """Rows that disagree with the usual value of their group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,42 +9,46 @@ from dqengine.checks.check import Context, Read, Work
 from dqengine.checks.keyed import Found, Key, Remark
 from dqengine.checks.options import Names, Text
 from dqengine.checks.rule import SKIP, Judge, KeyRule, RuleContext, Verdicts, rows_where
-from dqengine.runtime import parallel
+from dqengine.runtime import memory, parallel
 from dqengine.runtime.models import model_validator
-from dqengine.table import arrays, equality, keys
-from dqengine.table.arrays import Array
+from dqengine.table import arrays, keys, sorting
+from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Block
 from dqengine.table.column import folded
 from dqengine.table.keys import MISSING
 from dqengine.table.reading import Need
+from dqkernels import grouping
 
 
-def usual_values(groups: Array, values: Array) -> Array:
-    """For each group, the value that more of its rows hold than any other, or MISSING if there is a tie.
+class Election:
+    """Finds each group's usual value, which is the one that more of its rows hold than any other."""
 
-    Both arrays hold an identity for each row. A row whose group is MISSING has no vote, and looks up the last item.
-    """
-    size = int(groups.max(initial=0)) + 2
-    # Most rows agree, so any row's value is a good guess, and only the rows that differ from it need counting.
-    usual, votes = np.full(size, MISSING, np.int32), np.zeros(size, np.int32)
-    for part in arrays.slices(len(groups)):
-        usual[groups[part]] = values[part]
-    usual[MISSING] = MISSING
-    differs = arrays.computed(lambda part: (usual[groups[part]] != values[part]) & (groups[part] >= 0), len(groups))
-    if not len(others := np.flatnonzero(differs)):
-        return usual
-    for part in arrays.slices(len(groups)):
-        np.add.at(votes, groups[part][~differs[part]], np.int32(1))
+    def __init__(self, votes: Callable[[slice], tuple[Array, Array]], rows: int, groups: int, values: int) -> None:
+        """`votes` gives the group and the value of some rows, as identities that are less than `groups` and `values`.
 
-    pairs = equality.repeats(keys.as_one([groups[others], values[others]])).firsts(len(others))
-    pair_votes = np.bincount(pairs).astype(np.int32)
-    rivals = others[np.flatnonzero(pair_votes)]  # one row for each other value in each group
-    rival_votes, most = pair_votes[pair_votes > 0], votes.copy()
-    np.maximum.at(most, groups[rivals], rival_votes)
-    leaders = rivals[rival_votes == most[groups[rivals]]]
-    usual[groups[leaders]] = values[leaders]
-    usual[np.bincount(groups[leaders], minlength=size) + (votes == most) > 1] = MISSING
-    return usual
+        A row has no vote if either of them is MISSING.
+        """
+        self._bits = bits = values.bit_length()
+        kind = sorting.key_type(all_bits := groups.bit_length() + bits)
+
+        def pairs_of(part: slice) -> Array:
+            group, value = votes(part)
+            return group.astype(kind) << bits | value  # it is negative if either is
+
+        def elect(pairs: Array) -> tuple[int, int]:
+            return grouping.elect(pairs, bits, self.usual)
+
+        self._pairs = arrays.computed(pairs_of, rows)
+        with memory.for_lookups():
+            self.usual = np.full(groups + 1, MISSING, np.int32)  # it stays MISSING where there is a tie
+        counts = sorting.in_order(self._pairs.__getitem__, rows, all_bits, elect, low_bits=bits)
+        self.divided_groups, self.tied_rows = map(sum, zip(*counts, strict=True))
+
+    def dissents(self, part: slice) -> Mask:
+        """Which of these rows voted for another value than their group's usual one."""
+        pairs = self._pairs[part]
+        usual = arrays.gather(self.usual, np.maximum(pairs >> self._bits, 0, dtype=np.int64))
+        return (usual != pairs & (1 << self._bits) - 1) & (pairs >= 0)
 
 
 class Depends(KeyRule):
@@ -78,14 +82,20 @@ class Depends(KeyRule):
         """The answers are which rows disagree."""
         assert own.carried
         (judged,), among = own.carried, own.among
-        values, groups = parallel.each(keys.group_of_rows, [own.carried, own.columns])
-        groups[values == MISSING if among is None else (values == MISSING) | ~among] = MISSING
-        usual = usual_values(groups, values)
-        fails = arrays.computed(lambda part: (usual[groups[part]] != values[part]) & (groups[part] >= 0), len(groups))
-        failing = groups[fails]
-        tied = int(np.count_nonzero(usual[failing] == MISSING))
+        on = own.columns[0] if len(own.columns) == 1 else None  # the groups of a composite key are found row by row
+        group_of, value_of = parallel.each(
+            lambda column: keys.identities(column.values) if column else keys.group_of_rows(own.columns), [on, judged]
+        )
+
+        def votes(part: slice) -> tuple[Array, Array]:
+            block = Block(part.start, part.stop)
+            groups = on.gather(group_of, block) if on else group_of[part]
+            return groups if among is None else np.where(among[part], groups, MISSING), judged.gather(value_of, block)
+
+        election = Election(votes, judged.rows, len(group_of), len(value_of))
         text = f"no {judged.name} is more common in the group than every other, so all of the group fails"
-        return Found(fails, len(np.unique(failing)), [Remark("ties", text, tied)] if tied else [])
+        remarks = [Remark("ties", text, election.tied_rows)] if election.tied_rows else []
+        return Found(arrays.computed(election.dissents, judged.rows), election.divided_groups, remarks)
 
     def judge(self, context: RuleContext) -> Judge:
         (judged, *on), found = [context.column(read.column) for read in self.reads], context.found()
