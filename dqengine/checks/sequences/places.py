@@ -19,22 +19,25 @@ from dqkernels import grouping, spans
 class Places(NamedTuple):
     """Where each of a column's values lies in its sequence."""
 
-    places: Array  # whole numbers
+    places: Array  # whole numbers where they are valid; doubles if those are exact, since that saves a copy
     valid: Mask
     series: Label  # where values are codes such as INV-0042, the text before the number
 
 
 def numbered(column: Column) -> Places:
     values, valid = column.measured, is_number(column)
-    numbers, places = values.numbers, np.empty(values.size, np.int64)
+    numbers = values.numbers
 
-    def place(part: slice) -> None:
+    def keep_whole(part: slice) -> None:
         valid[part] &= (numbers[part] == np.floor(numbers[part])) & (np.abs(numbers[part]) < 2.0**63)
-        places[part] = np.where(valid[part], numbers[part], 0)
 
-    parallel.in_slices(place, values.size)
-    if values.long.any():
-        long = values.long & is_number(column) & (numbers == np.floor(numbers))
+    long = valid & values.long if values.long.any() else None
+    parallel.in_slices(keep_whole, values.size)
+    if long is None and not values.has_words:
+        return Places(numbers, valid, Label.empty(values.size))
+    places = arrays.computed(lambda part: np.where(valid[part], numbers[part], 0).astype(np.int64), values.size)
+    if long is not None:
+        long &= numbers == np.floor(numbers)
         places[long], valid[long] = values.integers(long)
     if not values.has_words:
         return Places(places, valid, Label.empty(values.size))

@@ -73,8 +73,7 @@ class Gaps(NamedTuple):
 
     def may_precede(self, places: Array) -> Mask:
         """A quick first test, which ignores the groups and rounds huge places. Few places pass it."""
-        doubles = arrays.computed(lambda part: places[part].astype(np.float64), len(places))
-        return equality.among(doubles, self.after.astype(np.float64))
+        return equality.among(places.astype(np.float64, copy=False), self.after.astype(np.float64))
 
     def precede(self, places: Array, labels: list[Label]) -> Mask:
         """Which of these items come just after a gap in their own group."""
@@ -84,7 +83,7 @@ class Gaps(NamedTuple):
             own, other = keys.shared_identities(mine.values, theirs.values)
             return [gathered(own, mine.codes), gathered(other, theirs.codes)]
 
-        both = np.append(places, self.after)
+        both = np.append(places.astype(np.int64), self.after)
         distances = (both - both.min()).view(np.uint64)
         # A distance is cut into parts that are as short as identities.
         shifts = range(0, max(1, int(distances.max()).bit_length()), 30)
@@ -105,10 +104,14 @@ def _in_order(groups: Array, places: Array, members: Mask, work: Callable[[Array
     low, bits = min(lows), (max(highs) - min(lows)).bit_length()
     if (all_bits := max(last_groups).bit_length() + bits) > sorting.MOST_BITS:
         order = np.flatnonzero(members)[np.lexsort((places[members], groups[members]))]
-        return [work(groups[order], places[order])]
+        return [work(groups[order], places[order].astype(np.int64))]
 
     def keys_of(part: slice) -> Array:
-        return np.where(members[part], groups[part].astype(np.int64) << bits | places[part] - low, -1)
+        packed = np.where(members[part], places[part], 0).astype(np.int64) - low
+        if all_bits > bits:
+            packed |= groups[part].astype(np.int64) << bits
+        packed[~members[part]] = -1
+        return packed
 
     return sorting.in_order(
         keys_of, len(places), all_bits, lambda keys: work(keys >> bits, (keys & (1 << bits) - 1) + low)
