@@ -15,7 +15,7 @@ from dqengine.checks.query_columns import Stream, Typed
 from dqengine.checks.query_text import Query
 from dqengine.errors import FileError, Quoting, RulesetError, unknown
 from dqengine.redaction import holds_secret
-from dqengine.runtime import memory
+from dqengine.runtime import memory, parallel
 from dqengine.runtime.memory import scratch
 from dqengine.table import sandbox
 from dqengine.table.arrays import Mask
@@ -67,7 +67,7 @@ def rehearse(
 
     named = [(table, name) for table, names in columns.items() for name in names if name.lower() in query.names]
     try:
-        with sandbox.opened(clock) as connection:
+        with parallel.at_most(1), sandbox.within_limits(clock) as connection:
             types = _first_that_fits(result_types, named)
     except duckdb.Error as error:
         if _is_of_types(error):

@@ -19,7 +19,9 @@ from dqengine.engine.result import Issues, Result, TableResult
 from dqengine.errors import FileError
 from dqengine.io import files
 from dqengine.ruleset.model import MALFORMED_ROW, TableSpec
+from dqengine.runtime import parallel
 from dqengine.table.arrays import Array, Mask
+from dqkernels import grouping
 
 NAME, VERSION = ".dqengine-issues.zip", 1
 MOST_FOR_A_TABLE = 5_000_000
@@ -77,7 +79,7 @@ class OpenIssues:
         hashes = (found for table in tables.values() for found in table.rules.values() if found is not None)
         with zipfile.ZipFile(out, "w") as archive:
             archive.writestr("index.json", json.dumps({"version": VERSION, "tables": index}, indent=1))
-            archive.writestr("hashes", np.concatenate([_NONE, *hashes], dtype=_HASH).tobytes())
+            archive.writestr("hashes", np.concatenate([_NONE, *hashes], dtype=_HASH).view(np.uint8).data)
 
     def compare(self, result: Result, specs: Mapping[str, TableSpec]) -> None:
         """Count each table's new, open and fixed issues, and take tonight's as the open ones.
@@ -112,22 +114,21 @@ def _compare(table: TableResult, tonight: dict[str, Array], last: _Open | None) 
     """Fills in the result, and returns what is to be stored."""
     stored: dict[str, Array | None] = {}
     since, left_out = last.run if last else None, []
+    ordered = dict(zip(tonight, parallel.each(np.sort, tonight.values()), strict=True))
     for name, rule in table.rules.items():
         before = last.rules.get(name, _NONE) if last else _NONE
         if rule.status == "SKIPPED":  # its issues are neither fixed nor seen, so they wait for it to run again
             stored[name] = before
             continue
-        if (found := tonight.get(name)) is None:
-            stored[name] = None
-        else:
-            order = np.argsort(found, kind="stable")
-            stored[name] = ordered = found[order]
+        found, stored[name] = tonight.get(name), ordered.get(name)
         if found is None or before is None:
             left_out.append(name)
             continue
-        rule._is_new = np.empty(len(found), np.bool_)
-        rule._is_new[order] = _are_new(ordered, before)
-        still_open = len(found) - int(rule._is_new.sum())
+        if table._listing:
+            from dqengine.engine.listing import MOST_LINES
+
+            rule._is_new = _are_new(found[:MOST_LINES], before)
+        still_open = grouping.count_shared(ordered[name].view(np.int64), before.view(np.int64))
         rule.issues = Issues(new=len(found) - still_open, open=still_open, fixed=len(before) - still_open, since=since)
     compared = [rule.issues for rule in table.rules.values() if rule.issues]
     if compared or not left_out:
@@ -144,7 +145,9 @@ def _compare(table: TableResult, tonight: dict[str, Array], last: _Open | None) 
     return stored
 
 
-def _are_new(tonight: Array, before: Array) -> Mask:
-    """Both are sorted. Where a key fails more often than it did, its later rows are the new ones."""
-    earlier_tonight = np.arange(len(tonight)) - np.searchsorted(tonight, tonight)
-    return earlier_tonight >= np.searchsorted(before, tonight, "right") - np.searchsorted(before, tonight)
+def _are_new(first: Array, before: Array) -> Mask:
+    """Which of a rule's first issues are new. Where a key fails more often than it did, its later rows are."""
+    ordered, are_new = first[order := np.argsort(first, kind="stable")], np.empty(len(first), np.bool_)
+    earlier_tonight = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
+    are_new[order] = earlier_tonight >= np.searchsorted(before, ordered, "right") - np.searchsorted(before, ordered)
+    return are_new

@@ -80,7 +80,7 @@ def own_key(sample: Sample) -> Key | None:
 def _repeats(fields: Collection[Field]) -> int:
     """How many rows repeat an earlier row's key."""
     key = keys.as_one([field.codes for field in fields])
-    return len(key) - len(np.unique(key))
+    return int(np.count_nonzero(np.diff(np.sort(key)) == 0))
 
 
 def _chance_of_a_match(field: Field) -> float:

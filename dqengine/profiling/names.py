@@ -61,6 +61,7 @@ def says(name: str, vocabulary: frozenset[str]) -> bool:
     return not vocabulary.isdisjoint(words(name))
 
 
+@functools.lru_cache(4096)
 def subject(name: str) -> tuple[str, ...]:
     """What a key identifies: customer, for CustomerID."""
     return tuple(word for word in words(name) if word not in KEY and word != "index")
@@ -87,6 +88,7 @@ def alike(a: str, b: str) -> bool:
     return a == b or (len(short) >= 3 and long.startswith(short.removesuffix("y")))
 
 
+@functools.lru_cache(4096)
 def likeness(these: tuple[str, ...], those: tuple[str, ...]) -> float:
     """1 where the words agree, less where one name only adds words in front (bill to customer), and otherwise 0."""
     these, those = (tuple(w for w in side if w not in ("dim", "fact", "tbl", "stg")) for side in (these, those))

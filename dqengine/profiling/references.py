@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pyarrow.compute as pc
 
 from dqengine.profiling import names
 from dqengine.profiling.keys import TELLING, Key, holds_keys
@@ -57,8 +56,4 @@ def _evidence(table: str, field: Field, key: Key, own: Key | None) -> float:
     if likeness and not names.says(field.name, names.MEASURE) and (names.is_key(field.name) or likeness == 1):
         return likeness
     comparable = field.kind == key.field.kind == "text" and field.distinct >= TELLING
-    return _BY_VALUES if comparable and abs(_usual_length(field) - _usual_length(key.field)) <= 2 else 0
-
-
-def _usual_length(field: Field) -> float:
-    return float(np.median(pc.binary_length(field.texts[:200]).to_numpy()))
+    return _BY_VALUES if comparable and abs(field.usual_length - key.field.usual_length) <= 2 else 0

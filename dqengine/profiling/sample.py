@@ -140,6 +140,10 @@ class Field:
         return self.kind == "text"
 
     @cached_property
+    def usual_length(self) -> float:
+        return float(np.median(pc.binary_length(self.texts[:200]).to_numpy()))
+
+    @cached_property
     def some(self) -> dict[str, int]:
         """Few enough of its real values to look at one by one, with counts in proportion."""
         counts = self.counts * self.real

@@ -1,29 +1,42 @@
 """Finds the shape that most of a column's codes have, as a regular expression."""
 
+import functools
+import itertools
 import re
+import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 from dqengine.profiling import names
 
 _RUN = re.compile(r"[0-9]+|[^\W\d_]+|.", re.DOTALL)
+_WITH_UNIT = re.compile(r"(-?\d[\d.,]*)( ?[^\W\d_]+\.?)?(?: \D*)?")
+_CODE = re.compile("[A-Z0-9]{3,}")
 _LONGEST = 40
+_ALIKE = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"9" * 10 + b"a" * 52)
 _USUAL = 0.75  # the least share of the rows that a strict shape must fit
 _STRAY = 0.03  # the greatest share of misfits that could as well be sound codes of another kind
 
+T = TypeVar("T")
 Counts = Mapping[str, int]
 
 
+@functools.lru_cache(4096)
 def _class_of(character: str) -> str:
     return "9" if character.isdigit() else "A" if character.isupper() else "a" if character.isalpha() else character
 
 
-def _commonest(pairs: Iterable[tuple[object, int]]) -> tuple[object, float]:
-    totals: Counter[object] = Counter()
+def _totals(pairs: Iterable[tuple[T, int]]) -> dict[T, int]:
+    totals = defaultdict[T, int](int)
     for item, rows in pairs:
         totals[item] += rows
-    ((item, rows),) = totals.most_common(1)
-    return item, rows / totals.total()
+    return totals
+
+
+def _commonest(pairs: Iterable[tuple[T, int]]) -> tuple[T, float]:
+    totals = _totals(pairs)
+    return (item := max(totals, key=totals.__getitem__)), totals[item] / sum(totals.values())
 
 
 def _escaped(literal: str) -> str:
@@ -34,7 +47,6 @@ def _run(runs: list[tuple[str, int]], is_postcode: bool) -> tuple[str, set[str]]
     """A regex for the runs at one place in the shape, and the classes of character that it leaves open."""
     first = runs[0][0]
     width, agreeing = _commonest((len(run), rows) for run, rows in runs)
-    assert isinstance(width, int)
     if first.isdigit():
         padded = sum(rows for run, rows in runs if run[0] == "0" and len(run) > 1) > 0.02 * sum(n for _, n in runs)
         fixed = agreeing >= (0.8 if padded or is_postcode else 0.97 if width > 3 else 1 if width == 3 else 2)
@@ -42,25 +54,27 @@ def _run(runs: list[tuple[str, int]], is_postcode: bool) -> tuple[str, set[str]]
         fixed &= padded or is_postcode or _commonest((run[0], rows) for run, rows in runs) != ("9", 1)
         return r"\d" + ("+" if not fixed else f"{{{width}}}" if width > 1 else ""), {"9"}
     literal, same = _commonest(runs)
-    if not first.isalpha() or (same >= (0.9 if width > 2 else 0.97) and str(literal).lower() not in names.CALENDAR):
-        return _escaped(str(literal)), set()
+    if not first.isalpha() or (same >= (0.9 if width > 2 else 0.97) and literal.lower() not in names.CALENDAR):
+        return _escaped(literal), set()
     case, usual = _commonest(("A" if run.isupper() else "a" if run.islower() else "Aa", rows) for run, rows in runs)
-    case = str(case) if usual >= _USUAL else "Aa"
+    case = case if usual >= _USUAL else "Aa"
     letters = {"A": "[A-Z]", "a": "[a-z]", "Aa": "[A-Za-z]"}[case]
     return letters + ("+" if agreeing < 0.97 else f"{{{width}}}" if width > 1 else ""), set(case)
 
 
 def _strict(values: Counts, is_postcode: bool) -> str | None:
     """The commonest order of digits, letters and punctuation, if the values that lack it look like slips."""
-    by_shape = defaultdict(list)
-    for value, rows in values.items():
-        runs = _RUN.findall(value[: _LONGEST + 1])
-        by_shape[tuple(_class_of(run[0]).lower() for run in runs)].append((runs, rows))
-    shape, total = max(by_shape, key=lambda shape: sum(n for _, n in by_shape[shape])), sum(values.values())
-    members = by_shape[shape]
-    if len(members) < 5 or sum(rows for _, rows in members) < _USUAL * total or len(shape) > 16 or "|" in shape:
+    # Values that differ only in which ASCII digits and letters they have are of one shape, so it is found only once.
+    heads = [value[: _LONGEST + 1] for value in values]
+    forms = [head.encode().translate(_ALIKE) for head in heads]
+    shapes = {form: tuple(_class_of(run[0]).lower() for run in _RUN.findall(form.decode())) for form in set(forms)}
+    shape, share = _commonest(zip(map(shapes.__getitem__, forms), values.values(), strict=True))
+    total, fits = sum(values.values()), [shapes[form] == shape for form in forms]
+    if sum(fits) < 5 or share < _USUAL or len(shape) > 16 or "|" in shape:
         return None
-    parts = [_run([(runs[i], rows) for runs, rows in members], is_postcode) for i in range(len(shape))]
+    counts = list(itertools.compress(values.values(), fits))
+    places = zip(*map(_RUN.findall, itertools.compress(heads, fits)), strict=True)
+    parts = [_run(list(_totals(zip(runs, counts, strict=True)).items()), is_postcode) for runs in places]
     regex, alphabet = "".join(part for part, _ in parts), {kind for _, kinds in parts for kind in kinds}
     is_rigid = not any(kinds and part.endswith("+") for part, kinds in parts)
     has_words = any(part.endswith("]+") for part, _ in parts)
@@ -94,7 +108,7 @@ def _rows(values: Counts) -> int:
 def _loose(values: Counts) -> str | None:
     """Codes of one length that mix capitals and digits in any order."""
     total = sum(values.values())
-    codes = {value: rows for value, rows in values.items() if re.fullmatch("[A-Z0-9]{3,}", value)}
+    codes = {value: rows for value, rows in values.items() if _CODE.fullmatch(value)}
     if len(codes) < 20 or sum(rows for value, rows in codes.items() if not value.isalpha()) < _STRAY * total:
         return None
     width, agreeing = _commonest((len(value), rows) for value, rows in codes.items())
@@ -113,7 +127,7 @@ def units_of(values: Counts) -> list[str]:
     units: Counter[str] = Counter()
     numbers = set()
     for value, rows in values.items():
-        if match := re.fullmatch(r"(-?\d[\d.,]*)( ?[^\W\d_]+\.?)?(?: \D*)?", value):
+        if match := _WITH_UNIT.fullmatch(value):
             units[match[2] or ""] += rows
             numbers.add(match[1])
     spellings = [unit for unit, rows in units.most_common() if rows >= 0.02 * units.total()]

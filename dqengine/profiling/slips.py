@@ -1,5 +1,6 @@
 """Tells misspellings from values in their own right."""
 
+import itertools
 import re
 import unicodedata
 
@@ -11,15 +12,16 @@ from dqengine.profiling.sample import Field
 from dqengine.table.arrays import Array, Mask
 
 _MOST_COMMON, _MOST_RARE = 300, 3000  # how many values are compared
+_LONGEST = 200  # characters, after which they are not compared
+_BLANKS_AND_ACCENTS = re.compile(r"[\s\u0300-\u036f'’_]")
+_IDLE_PUNCTUATION = re.compile(r"\.(?<!\d.)|,(?<!\d.)|-(?<=[^\W\d].)(?=[^\W\d])")
 
 
-def _plain(value: str) -> str:
-    """Without case, accents, spaces, and the punctuation that carries no meaning."""
-    return re.sub(r"[\s\u0300-\u036f'’_]|(?<!\d)[.,]|(?<=[^\W\d])-(?=[^\W\d])", "", _decomposed(value))
-
-
-def _decomposed(value: str) -> str:
-    return unicodedata.normalize("NFKD", value.casefold())
+def _plain(values: list[str]) -> list[str]:
+    """Without case, accents, spaces, and the punctuation that carries no meaning. All go through each step at once."""
+    joined = "\0".join(value.replace("\0", "\1") for value in values)
+    decomposed = unicodedata.normalize("NFKD", joined.casefold())
+    return _BLANKS_AND_ACCENTS.sub("", _IDLE_PUNCTUATION.sub("", decomposed)).split("\0")
 
 
 def distances(these: list[str], those: list[str]) -> Array:
@@ -44,19 +46,21 @@ def slips(field: Field, reach: float) -> Mask:
         return found
     texts = field.texts.take(order).to_pylist()
     usual: dict[str, int] = {}
-    for place, value in enumerate(texts):
-        first = usual.setdefault(_plain(value), place)
-        # Where case is all there is to a short code, it may well matter.
-        found[order[place]] = first < common and counts[place] * (2 if len(value) > 2 else 10) <= counts[first]
+    firsts = np.array(list(map(usual.setdefault, _plain(texts), itertools.count())))
+    sizes = np.array(list(map(len, texts))).clip(max=_LONGEST)
+    # Where case is all there is to a short code, it may well matter.
+    found[order] = (firsts < common) & (counts * np.where(sizes > 2, 2, 10) <= counts[firsts])
 
+    # A slip is at least eight times as rare as the value that was meant.
     rare = np.flatnonzero(counts * 8 <= counts[0])
-    edits = process.cdist([texts[i][:200] for i in rare], [t[:200] for t in texts[:common]], scorer=OSA.distance)
-    lengths = np.array([min(len(value), 200) for value in texts[:common]])
+    lengths = sizes[: np.count_nonzero(counts[:common] >= 8 * counts[-1])]
+    cut = [value[:_LONGEST] for value in texts]
+    edits = process.cdist([cut[i] for i in rare], cut[: len(lengths)], scorer=OSA.distance)
     allowed = np.maximum(1, (reach * lengths).astype(int))
     # A short value has many honest neighbours, so it must be far more common than they are.
-    near = (edits <= allowed) & (counts[rare, None] * np.where(lengths < 8, 15, 8) <= counts[:common])
+    near = (edits <= allowed) & (counts[rare, None] * np.where(lengths < 8, 15, 8) <= counts[: len(lengths)])
     # A slip of several letters is seldom made again and again, so "unvaccinated" is a word of its own.
-    is_as_long = np.array([min(len(texts[i]), 200) for i in rare])[:, None] == lengths
+    is_as_long = sizes[rare, None] == lengths
     near &= (edits == 1) | (counts[rare, None] <= 4) | (is_as_long & (edits <= lengths / 5))
     near &= (lengths > 4) | (common <= 8)
     typos = {rare[i] for i, j in np.argwhere(near).tolist() if _is_typo(texts[rare[i]], texts[j])}

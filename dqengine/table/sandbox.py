@@ -5,6 +5,7 @@ import functools
 import threading
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import duckdb
 
@@ -27,6 +28,8 @@ _NOW = {
     "current_date": "DATE",
     "today": "DATE",
 }
+# Each run's open databases by their time zone and threads, with the memory that they may use.
+_kept = WeakKeyDictionary[memory.Budget, dict[tuple[str, int], tuple[int, duckdb.DuckDBPyConnection]]]()
 _one_parser = threading.Lock()
 forking.waits_for(_one_parser)
 
@@ -48,31 +51,36 @@ _parser = functools.cache(_connect)
 forking.in_child(_parser.cache_clear)
 
 
-@contextlib.contextmanager
-def opened(clock: Clock, **settings: Any) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A new database, whose time zone and whose now are the run's."""
-    with _connect(**settings) as connection:
-        connection.execute("SET TimeZone = ?", [clock.zone]).fetchall()
-        for name, kind in _NOW.items():
-            connection.execute(f"""CREATE TEMP MACRO "{name}"() AS TIMESTAMPTZ '{clock.now.isoformat()}'::{kind}""")
-        connection.execute(
-            "SET enable_progress_bar = false; SET preserve_insertion_order = false; SET lock_configuration = true"
-        )
-        yield connection
+def _locked(zone: str, threads: int, share: int, budget: memory.Budget) -> duckdb.DuckDBPyConnection:
+    folder = str(budget.folder / f"sql-{threads}") if budget.folder else ""
+    database = _connect(temp_directory=folder, memory_limit=f"{share}B", threads=threads)
+    budget.cleanup.callback(database.close)
+    database.execute("SET GLOBAL TimeZone = ?", [zone]).fetchall()
+    database.execute("SET preserve_insertion_order = false; SET lock_configuration = true")
+    return database
 
 
 @contextlib.contextmanager
 def within_limits(clock: Clock) -> Iterator[duckdb.DuckDBPyConnection]:
-    """The same, with the run's threads and its share of memory. What does not fit goes to the temporary folder."""
+    """A connection with the run's time, its threads and its share of memory. The rest goes to the temporary folder.
+
+    Starting a database takes longer than a small query, so a run's connections share one while it suits them.
+    The tables and macros of a connection are its own.
+    """
     with contextlib.ExitStack() as stack:
         budget = memory.current() or stack.enter_context(memory.limited(None))
         stack.enter_context(budget.one_query)
-        share = budget.for_queries
-        yield stack.enter_context(
-            opened(
-                clock,
-                temp_directory=str(budget.folder / "sql") if budget.folder else "",
-                memory_limit=f"{share}B",
-                threads=max(1, min(parallel.threads(), share // THREAD_BYTES)),
-            )
-        )
+        share, kept = budget.for_queries, _kept.setdefault(budget, {})
+        settings = clock.zone, max(1, min(parallel.threads(), share // THREAD_BYTES))
+        granted, database = kept.pop(settings, (0, None))
+        if database is None or abs(granted - share) > share // 20:
+            if database is not None:
+                database.close()
+            granted, database = share, _locked(*settings, share, budget)
+        if budget.may_spill:  # near the limit, its memory must be given back at once
+            stack.callback(database.close)
+        else:
+            kept[settings] = granted, database
+        connection, now = stack.enter_context(database.cursor()), f"TIMESTAMPTZ '{clock.now.isoformat()}'"
+        connection.execute("".join(f'CREATE TEMP MACRO "{name}"() AS {now}::{kind};' for name, kind in _NOW.items()))
+        yield connection

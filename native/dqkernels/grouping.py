@@ -1,4 +1,6 @@
-"""The loops of the rules that judge a row by the other rows of its group."""
+"""Loops over sorted keys, and the splitting of numbered codes."""
+
+import numpy as np
 
 from dqkernels.kernel import Bytes, Ints, OutInt32s, OutInts, kernel
 
@@ -48,3 +50,13 @@ def split_numbered(offsets: Ints, heap: Bytes, wanted: Bytes, numbers: OutInts, 
             is_one_line &= heap[before] != 10
         if at < stop and is_one_line:
             numbers[i], lengths[i] = number, at - start
+
+
+@kernel
+def count_shared(these: Ints, those: Ints) -> int:
+    """How many items of one array can be paired with an equal one of the other. Both are sorted as unsigned numbers."""
+    i = j = shared = 0
+    while i < len(these) and j < len(those):
+        mine, theirs = np.uint64(these[i]), np.uint64(those[j])
+        i, j, shared = i + (mine <= theirs), j + (mine >= theirs), shared + (mine == theirs)
+    return shared

@@ -7,7 +7,7 @@ import numpy as np
 
 from dqengine.checks.sequences.labels import Label, gathered, grouped
 from dqengine.runtime import parallel
-from dqengine.table import arrays, equality, keys, sorting
+from dqengine.table import equality, keys, sorting
 from dqengine.table.arrays import Array, Mask
 
 T = TypeVar("T")

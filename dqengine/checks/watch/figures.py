@@ -1,13 +1,13 @@
 """Sums up the cells that were read, as a few figures for each period and column."""
 
 import enum
-import itertools
 import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dqengine.checks.watch.measuring import LEADING_ZERO, Cells, Extract, Request
+from dqengine.runtime import parallel
 from dqengine.table.arrays import Array
 from dqkernels import watching
 
@@ -140,8 +140,8 @@ def _periods(request: Request, found: Extract, rows: dict[int, int]) -> dict[int
     _count_repeats(request, found, dict(zip(grid.places.tolist(), periods, strict=True)))
     gaps = grid.lay(sum(np.isnan(cells.keys).astype(np.int16) for cells in found.columns.values()), 0)  # type: ignore[arg-type]
     starts = np.array([request.calendar.first_day(number) for number in numbers])
-    amounts: list[tuple[str, Array]] = []
-    for name, cells in found.columns.items():
+
+    def describe(cells: Cells) -> tuple[Array, Array, list[dict[str, int]]]:
         keys, shapes = grid.lay(cells.keys, np.nan), grid.lay(cells.shapes, 0)
         words = shapes >= 1 << watching.LENGTH_BIT
         plain = np.where(words, np.nan, keys) if words.any() else keys
@@ -149,6 +149,11 @@ def _periods(request: Request, found: Extract, rows: dict[int, int]) -> dict[int
         figures = _figures(cells, grid.rows, ordered, plain, shapes, starts if request.by else 0 * starts)
         figures[Figure.MISSING_ALONE] = _count(np.isnan(keys) & (gaps == 1)) if figures[Figure.MISSING].any() else 0
         common = _parts_of_the_day(plain, cells) if cells.is_date else _common(ordered, figures[Figure.DISTINCT], cells)
+        return plain, figures, common
+
+    amounts: list[tuple[str, Array]] = []
+    described = parallel.ordered(describe, found.columns.values(), ahead=1)
+    for (name, cells), (plain, figures, common) in zip(found.columns.items(), described, strict=True):
         for period, own, values in zip(periods, figures.T.round(4).tolist(), common, strict=True):
             period.figures[name], period.common[name] = own, values
         if figures[Figure.NUMBERS].any() and not cells.sensitive:
@@ -228,13 +233,16 @@ def _common(ordered: Array, distinct: Array, cells: Cells) -> list[dict[str, int
     often = (counts >= fewest[starts // width]) & (flat[starts] == flat[starts])
     starts, counts = starts[often], counts[often]
     order = np.lexsort((-counts, starts // width))
+    starts, counts = starts[order], counts[order]
+    line_numbers = starts // width
+    leading = np.arange(len(starts)) - np.searchsorted(line_numbers, line_numbers) < MOST_COMMON
+    keys, which = np.unique(flat[starts[leading]], return_inverse=True)
+    hashes = np.sort(cells.keys[cells.shapes >= 1 << watching.LENGTH_BIT]) if len(keys) else keys
+    are_texts = np.searchsorted(hashes, keys, "right") > np.searchsorted(hashes, keys)
+    names = [_name(key, is_text, cells) for key, is_text in zip(keys.tolist(), are_texts.tolist(), strict=True)]
     lines: list[dict[str, int]] = [{} for _ in ordered]
-    runs = zip((starts[order] // width).tolist(), flat[starts[order]].tolist(), counts[order].tolist(), strict=True)
-    hashes = set(np.unique(cells.keys[cells.shapes >= 1 << watching.LENGTH_BIT]).tolist()) if len(starts) else set()
-    for line, group in itertools.groupby(runs, lambda run: run[0]):
-        for _, key, count in itertools.islice(group, MOST_COMMON):
-            name = _name(key, key in hashes, cells)
-            lines[line][name] = lines[line].get(name, 0) + count
+    for line, key, count in zip(line_numbers[leading].tolist(), which.tolist(), counts[leading].tolist(), strict=True):
+        lines[line][names[key]] = lines[line].get(names[key], 0) + count
     return lines
 
 
