@@ -1,4 +1,6 @@
+import copy
 import json
+import pickle
 
 import jsonschema
 import pytest
@@ -128,3 +130,13 @@ def test_numbers_in_csv_settings_are_read_from_yaml(tmp_path):
     (tmp_path / "t.txt").write_text("id t\n1  x\n")
     (tmp_path / "r.yaml").write_text("tables: {t: {source: t.txt, csv: {widths: [3, 1]}, rules: {R: {required: t}}}}")
     assert dqengine.validate(tmp_path / "r.yaml").status == "PASS"
+
+
+def test_a_loaded_ruleset_is_a_value_that_cannot_be_changed():
+    written = {"alerts": {"to": "json://hidden"}, "tables": {"t": {"rules": {"R": {"type": "a", "is": "date"}}}}}
+    ruleset = dqengine.Ruleset.load(written)
+    assert ruleset == pickle.loads(pickle.dumps(ruleset)) == copy.deepcopy(ruleset) == dqengine.Ruleset.load(written)
+    assert ruleset != dqengine.Ruleset.load(written | {"stop_on_fail": True})
+    assert "wanted='date'" in repr(ruleset) and "hidden" not in repr(ruleset)
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        ruleset.stop_on_fail = True

@@ -17,7 +17,8 @@ from dqengine.engine.plan import Plan
 from dqengine.engine.planner import make_plan
 from dqengine.engine.tables import Tables
 from dqengine.errors import RulesetError, counted, unknown
-from dqengine.expr import hazards, operations
+from dqengine.expr import hazards
+from dqengine.expr.vector import is_true
 from dqengine.runtime import terminal
 from dqengine.table.codes import Block
 from dqengine.table.column import HIDDEN, Column
@@ -114,7 +115,7 @@ def _verdict(loaded: Loaded, name: str, judge: Judge, block: Block) -> Iterator[
     if verdicts[0] != SKIP:
         word = "FAIL" if verdicts[0] == FAIL else "PASS"
         yield f"{word} {name}: expected {rule.expected()}; found {values}"
-    elif rule.when and not operations.is_true(loaded.compile(rule.when).condition().test(block))[0]:
+    elif rule.when and not is_true(loaded.compile(rule.when).condition().test(block))[0]:
         yield f"SKIP {name}: its when is not true"
     else:
         is_missing = any(column.gather(column.values.missing, block)[0] for column in columns)

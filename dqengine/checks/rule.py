@@ -12,7 +12,7 @@ from dqengine.checks.check import Context, NamedCheck, Read, Scope, Work
 from dqengine.checks.keyed import Found, Key, KeyCheck
 from dqengine.checks.options import OneOrMany, Text, Tolerance
 from dqengine.expr import hazards
-from dqengine.expr.operations import is_true
+from dqengine.expr.vector import is_true
 from dqengine.io.registry import Registry
 from dqengine.redaction import redacted
 from dqengine.table import arrays, compact_dates, keys, months, parsing

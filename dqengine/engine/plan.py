@@ -11,7 +11,6 @@ import numpy as np
 from dqengine.checks.check import Check
 from dqengine.checks.figures import Group
 from dqengine.errors import DQError, RulesetError
-from dqengine.expr.expression import Expression
 from dqengine.io.locations import Location
 from dqengine.io.source import Source
 from dqengine.ruleset.document import Place
@@ -23,6 +22,7 @@ from dqengine.table.reading import Need, Reading, Witnesses
 
 if TYPE_CHECKING:
     from dqengine.checks.watch.memory import Store
+    from dqengine.expr.expression import Expression
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class TablePlan:
     degraded: str | None = None  # why the fallback is used
     readings: dict[str, Reading] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
-    expressions: dict[str, Expression] = field(default_factory=dict)
+    expressions: dict[str, "Expression"] = field(default_factory=dict)
     not_run: dict[Place, str] = field(default_factory=dict)  # parts of the ruleset whose column is gone, and why
     described: list[dict[str, object]] | None = None  # how its files were read, if by other processes
     derived_witnesses: dict[str, Witnesses] = field(default_factory=dict)  # where the source is one file of many

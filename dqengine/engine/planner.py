@@ -5,15 +5,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dqengine.checks import options
 from dqengine.engine import matching, queries
 from dqengine.engine.gone import gone_columns, gone_from
 from dqengine.engine.plan import Plan, TablePlan
 from dqengine.errors import FIELD_MISSING, FileError, RulesetError, unknown
-from dqengine.expr import syntax
-from dqengine.expr.expression import Expression
 from dqengine.io.csv.options import CsvOptions
 from dqengine.io.locations import Location, Url, locate
 from dqengine.io.opening import open_source
@@ -24,6 +22,9 @@ from dqengine.ruleset.origin import Origin
 from dqengine.table.clock import Clock
 from dqengine.table.names import ColumnNames
 from dqengine.table.reading import Need, Reading
+
+if TYPE_CHECKING:  # a ruleset that has no expressions does not import their parser, or SQLite
+    from dqengine.expr.syntax import Syntax
 
 
 def make_clock(now: object, zone: str | None = None) -> Clock:
@@ -138,7 +139,7 @@ class _Planner:
         for rule_name, rule in spec.rules.items() if name not in self.plan.tables else ():
             for source in rule.expressions:
                 with self.noting(name, "rules", rule_name):
-                    syntax.parse(source)
+                    _parsed(source)
 
     def note_origin(self, table: TablePlan, written: object) -> None:
         """A table from a database has an `origin` without being given one. The caller's ruleset is not changed."""
@@ -225,14 +226,22 @@ class _Planner:
         matching.name_columns(self.plan, self.noting)
 
     def expression(self, table: TablePlan, source: str) -> None:
+        from dqengine.expr.expression import Expression
+
         table.expressions[source] = expression = Expression(source, table.names, self.ruleset.variables)
         for column in expression.columns:
             table.use(column, Need.VALUE)
 
 
+def _parsed(expression: str) -> "Syntax":
+    from dqengine.expr import syntax
+
+    return syntax.parse(expression)
+
+
 def _names_in(expression: str) -> list[str]:
     try:
-        return [part.text for part in syntax.parse(expression).walk() if part.kind == "name"]
+        return [part.text for part in _parsed(expression).walk() if part.kind == "name"]
     except RulesetError:  # which is reported, with its line, when the expression is planned
         return []
 

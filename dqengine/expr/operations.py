@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dqengine.expr import hazards, sqlite
 from dqengine.expr.vector import Vector, choose
+from dqengine.expr.vector import is_true as is_true
 from dqengine.table import arrays, clock, display
 from dqengine.table.arrays import Array, Mask
 from dqkernels import sqlite as kernels
@@ -217,11 +218,6 @@ def regexp(patterns: Vector, subjects: Vector) -> Vector:
 
 
 # The functions below take numbers as conditions, and decide for themselves which operands' hazards matter.
-
-
-def is_true(a: Vector) -> Mask:
-    true = (a.bits != 0) & a.known
-    return true & ~((a.kinds == REAL) & (a.reals == 0)) if a.kinds.max(initial=0) == REAL else true
 
 
 def negation(a: Vector) -> Vector:

@@ -186,3 +186,8 @@ def _pooled_together(parts: Sequence[Vector]) -> tuple[list[Vector], pa.LargeBin
         size += len(pieces[-1])
         moved.append(replace(part, bits=bits))
     return moved, arrays.stitched((piece.view(arrays.TEXT) for piece in pieces), size).view(_BINARY)
+
+
+def is_true(a: Vector) -> Mask:
+    true = (a.bits != 0) & a.known
+    return true & ~((a.kinds == REAL) & (a.reals == 0)) if a.kinds.max(initial=0) == REAL else true

@@ -36,7 +36,7 @@ def _register(**hooks: Callable[[], object]) -> None:
 
 
 def _others_may_hold_locks() -> bool:
-    """Whether another thread is importing, or is in pydantic, whose compiled part has locks that we cannot take."""
+    """Whether another thread is importing, or is validating a model. pydantic's core has locks that we cannot take."""
     stacks = [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
     modules = (frame.f_globals.get("__name__") for top in stacks for frame, _ in traceback.walk_stack(top))
     return any(str(module).startswith(_MODULES_WITH_LOCKS) for module in modules)

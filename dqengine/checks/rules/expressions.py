@@ -2,8 +2,7 @@
 
 from dqengine.checks.options import Text
 from dqengine.checks.rule import Judge, Rule, RuleContext, Verdicts, by_value
-from dqengine.expr.operations import is_true
-from dqengine.expr.vector import Vector
+from dqengine.expr.vector import Vector, is_true
 
 
 class _ExpressionRule(Rule):
