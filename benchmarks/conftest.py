@@ -27,13 +27,13 @@ def large(request):
 
 @pytest.fixture
 def show(request, capsys):
-    """Prints a table of the sizing page, and with --publish writes it there."""
+    """Prints a table of the manual, and with --publish writes it there."""
 
-    def write(name, text):
+    def write(name, text, page="sizing"):
         with capsys.disabled():
             print(f"\n{text}")
         if request.config.getoption("--publish"):
-            publishing.stamp(page := ROOT / "docs/sizing.md")
+            publishing.stamp(page := ROOT / f"docs/{page}.md")
             publishing.replace(page, name, text)
 
     return write

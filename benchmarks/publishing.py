@@ -15,7 +15,7 @@ from measuring import Run
 from shapes import ROOT
 
 HEADLINE = "The main jobs"
-PACKAGES = ["pyarrow", "numba", "polars", "duckdb", "qvdrs", "openqvd", "pandera", "pointblank", "pyqvd"]
+PACKAGES = ["pyarrow", "numba", "polars", "duckdb", "qvdrs", "qvd-parser", "openqvd", "pandera", "pointblank", "pyqvd"]
 
 
 @dataclass

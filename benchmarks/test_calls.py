@@ -14,6 +14,7 @@ import peer
 import shapes
 from dqengine.publish.publisher import Publisher
 from measuring import Run, call
+from test_processes import NAMES
 
 GROUP, MILLION = "From Python", 1_000_000
 
@@ -34,8 +35,8 @@ def agree(us, them):
     [
         ("Polars", "polars", None, 1),
         ("Polars", "pandera", None, 2),
-        ("Polars", "polars", 10_000, None),
-        ("pandas", "polars", MILLION, None),
+        ("Polars", "polars", 10_000, 1),
+        ("pandas", "polars", MILLION, 1),
     ],
 )
 def test_a_frame_to_verdict(race, large, frame, engine, rows, target):
@@ -60,7 +61,14 @@ def test_a_frame_to_verdict(race, large, frame, engine, rows, target):
 def test_a_qvd_to_verdict(race, rows):
     folder = shapes.folder_of("sales", rows)
     rival = {"polars + qvdrs": lambda: call(peer.Job("qvdrs", folder, "qvd", "verdict").polars)}
-    race(GROUP, f"A QVD of {rows:,} rows to verdict", lambda: call(lambda: counts(folder, "qvd")), rival, agree=agree)
+    race(
+        GROUP,
+        f"A QVD of {rows:,} rows to verdict",
+        lambda: call(lambda: counts(folder, "qvd")),
+        rival,
+        target=1,
+        agree=agree,
+    )
 
 
 def digest(run):
@@ -164,13 +172,11 @@ def test_the_route_through_sqlite(race, expression):
     )
 
 
-@pytest.mark.parametrize("kind", ["qvd", "csv"])
+@pytest.mark.parametrize("kind", ["qvd", "csv", "parquet"])
 def test_two_threads(race, large, kind):
     folder = shapes.folder_of("sales", large)
     two, one = (lambda n=n: call(lambda: counts(folder, kind, threads=n)) for n in (2, 1))
-    race(
-        "Against itself", f"{kind.upper()} to verdict on two threads, in process", two, {"one thread": one}, target=1.6
-    )
+    race("Against itself", f"{NAMES[kind]} to verdict on two threads, in process", two, {"one thread": one}, target=1.8)
 
 
 @pytest.mark.parametrize("kind", ["qvd", "csv"])

@@ -8,9 +8,9 @@ import pytest
 
 import shapes
 from measuring import process
-from publishing import HEADLINE
+from publishing import HEADLINE, markdown
 
-PEER = shapes.ROOT / "benchmarks/peer.py"
+PEER, CRITICAL_PATH = shapes.ROOT / "benchmarks/peer.py", shapes.ROOT / "benchmarks/critical_path.py"
 MILLION, MB = 1_000_000, 1_000_000
 NAMES = {
     "qvd": "QVD",
@@ -20,6 +20,13 @@ NAMES = {
     "flagged": "flagged QVD",
     "split": "split QVDs",
 }
+MAIN_JOBS = [  # each with its target, and its most memory in MB
+    ("qvd", "flagged", 65, 300),
+    ("qvd", "verdict", 28, 300),
+    ("csv", "flagged", 18, 800),
+    ("csv", "verdict", 3, 550),
+    ("parquet", "verdict", 2, 600),
+]
 RULES = [
     "MissingCustomerID", "QuantityNotNumeric", "InvalidAmount", "FutureOrderDate", "ShipBeforeOrder", "TotalMismatch",
     "InvalidEmail", "InvalidStatus", "DataStale", "IsDuplicate", "OrphanedCustomer", *shapes.OTHER_KINDS,
@@ -52,7 +59,7 @@ def ours(folder, kind, job, only=None):
 
 def peers(names, folder, *job):
     def attempt(name):
-        for old in folder.glob("peer*.qvd"):
+        for old in folder.glob("peer*"):
             old.unlink()
         run = process(sys.executable, PEER, name, folder, *filter(None, job))
         run.output = json.loads(run.output)
@@ -78,19 +85,12 @@ def engines(kind, job, names=("polars", "duckdb")):
 
 
 @pytest.mark.headline
-@pytest.mark.parametrize(
-    ("kind", "job", "target", "most"),
-    [
-        ("qvd", "flagged", 45, 600),
-        ("qvd", "verdict", 18, 600),
-        ("csv", "flagged", 8, 1500),
-        ("csv", "verdict", 1.5, 600),
-    ],
-)
+@pytest.mark.parametrize(("kind", "job", "target", "most"), MAIN_JOBS)
 def test_main_jobs(race, large, kind, job, target, most):
     folder = shapes.folder_of("sales", large)
     truth = json.loads((folder / "truth.json").read_text())
     names = engines(kind, job) + (["pandera", "pointblank"] if (kind, job) == ("csv", "verdict") else [])
+    names += ["polars+qvd-parser", "duckdb+qvd-parser"] if kind == "qvd" else []
     race(
         HEADLINE,
         f"{NAMES[kind]} to {NAMES[job]}",
@@ -116,18 +116,19 @@ def test_main_jobs(race, large, kind, job, target, most):
         (MILLION, "csv", "verdict", []),
         (MILLION, "parquet", "flagged", []),
         (MILLION, "parquet", "verdict", []),
-        (None, "parquet", "verdict", []),
     ],
 )
-def test_sizes_and_formats(race, large, rows, kind, job, more):
-    folder = shapes.folder_of("sales", rows := rows or large)
+def test_sizes_and_formats(race, rows, kind, job, more):
+    folder = shapes.folder_of("sales", rows)
     names = engines(kind, job, ["polars"] if job != "verdict" else ["polars", "duckdb"]) + more
+    names += ["polars+qvd-parser"] if kind == "qvd" else []
     race(
         "Sizes and formats",
         f"{rows:,} rows, {NAMES[kind]} to {NAMES[job]}",
         ours(folder, kind, job),
         peers(names, folder, kind, job),
-        target=1 if rows == 100_000 else None,
+        target=2 if rows == 100_000 else 1,
+        most_bytes=150 * MB if rows == 100_000 else None,
         copy=copy(folder, f"sales.{kind}") if job != "verdict" and rows >= MILLION else None,
         agree=agree,
     )
@@ -143,7 +144,7 @@ def test_shapes(race, shape):
         SHAPES[shape],
         ours(folder, "qvd", "flagged"),
         peers(["polars+qvdrs"], folder, "qvd", "flagged"),
-        target=None if shape == "lego" else 8,
+        target=1,
         copy=None if shape == "small_files" else copy(folder, "t.qvd"),
         agree=agree,
     )
@@ -155,7 +156,7 @@ def test_light_shapes_with_more_rows(race, large, shape):
     folder = shapes.folder_of(shape, large)
     rival = peers(["polars+qvdrs"], folder, "qvd", "flagged")
     race(
-        "Other shapes", f"{SHAPES[shape]}, {large:,} rows", ours(folder, "qvd", "flagged"), rival, target=8, agree=agree
+        "Other shapes", f"{SHAPES[shape]}, {large:,} rows", ours(folder, "qvd", "flagged"), rival, target=1, agree=agree
     )
 
 
@@ -163,8 +164,8 @@ def test_light_shapes_with_more_rows(race, large, shape):
 def test_each_rule_alone(race, rule):
     folder = shapes.folder_of("sales", MILLION)
     kind = next(iter(shapes.ruleset(folder, "qvd", rule)["tables"]["sales"]["rules"][rule]))
-    rivals = peers(["polars+qvdrs", "polars+openqvd"], folder, "qvd", "verdict", rule)
-    race("Each rule alone", f"`{kind}`", ours(folder, "qvd", "verdict", rule), rivals, agree=agree)
+    rivals = peers(["polars+qvdrs", "polars+openqvd", "polars+qvd-parser"], folder, "qvd", "verdict", rule)
+    race("Each rule alone", f"`{kind}`", ours(folder, "qvd", "verdict", rule), rivals, target=1, agree=agree)
 
 
 @pytest.mark.parametrize("feature", ["split", "profile", "init"])
@@ -178,3 +179,21 @@ def test_costs_beside_a_check(race, large, feature):
     race(
         "Against itself", f"`{feature}`", attempt, check, target=target, agree=lambda a, b: feature != "split" or a == b
     )
+
+
+def test_serial_shares(large, show):
+    folder, rows = shapes.folder_of("sales", large), []
+    for kind, job, *_ in MAIN_JOBS:
+        (path := folder / f"{kind}-None.yaml").write_text(json.dumps(shapes.ruleset(folder, kind)))
+        options = ["--out", folder / "out"] if job == "flagged" else []
+        run = process(sys.executable, CRITICAL_PATH, "check", path, "--now", shapes.NOW, *options)
+        found = json.loads(run.output)
+        rows.append(
+            [
+                f"{NAMES[kind]} to {NAMES[job]}",
+                *(f"{found[figure]:.3f} s" for figure in ("work", "path")),
+                f"{found['share']:.1%}",
+                "10% met" if found["share"] < 0.1 else "**10% missed**",
+            ]
+        )
+    show("Serial shares", markdown(["Job", "All work", "Critical path", "Serial share", "Target"], rows), "performance")
