@@ -83,9 +83,14 @@ def _lookalikes(rng):
 SYMBOLS = {
     "whole numbers": lambda rng: (_lookalikes(rng)[0], None),
     "texts": lambda rng: (None, _lookalikes(rng)[1]),
-    "duals": _lookalikes,
+    "duals": lambda rng: (n := _lookalikes(rng)[0], _lookalikes(rng)[1] + str(n)),
     "mixed": lambda rng: rng.choice(
-        [(rng.random(), None), (rng.random(), "x"), (_lookalikes(rng)[0], None), (None, _lookalikes(rng)[1])]
+        [
+            (rng.random(), None),
+            (n := rng.random(), f"{n:.9f}"),
+            (_lookalikes(rng)[0], None),
+            (None, _lookalikes(rng)[1]),
+        ]
     ),
 }
 

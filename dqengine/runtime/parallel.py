@@ -48,7 +48,7 @@ class _Cores:
 
 
 STEP = 1 << 16  # the items in a slice
-_FEW_ROWS = 20_000
+_FEW_ROWS = 1 << 16
 _OUTSIDE_RUNS = _Cores()
 _cores = contextvars.ContextVar("cores", default=_OUTSIDE_RUNS)
 _alone = contextvars.ContextVar("alone", default=False)

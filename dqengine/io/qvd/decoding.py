@@ -41,7 +41,7 @@ class Decoded:
         self._heap = np.empty(sum(run.most_bytes for run in runs) if texts else 0, np.uint8)
         self._unproved: list[Chunk] = []  # those whose texts are not known to be UTF-8
 
-        with parallel.suited_to(max(run.likely_bytes for run in runs) // 100):
+        with parallel.suited_to(max(run.likely_bytes for run in runs) // 32):
             parallel.drain(lambda job: self._place(*job), self._pieces(runs), ahead=1)
         self.all_differ, self._seen = self._seen is not None, None
         if texts and self._unproved:
