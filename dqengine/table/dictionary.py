@@ -1,20 +1,37 @@
-"""Dictionary encoding of text."""
+"""Dictionary encoding of text.
+
+A cell is given as a span of some bytes: its start in the lower half of a word, and its length in the upper half.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from dqengine.errors import FileError
 from dqengine.runtime import memory
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Texts
-from dqkernels import interning, spans
+from dqkernels import interning
 
-_STEP = 1 << 15
+MOST_BYTES = (1 << 31) - 1  # that spans can point into
 _TRIALS = [(1 << 17, 0.98), (1 << 21, 0.8)]  # at this many texts, lookups stop if this share of them was new
 _FEW_SLOTS, _MANY_SLOTS = 1 << 16, 1 << 19
+_FETCHED = 128  # the new texts whose slots are fetched together
+
+
+class _Known(NamedTuple):
+    """A dictionary as it was at one moment, for the threads that look texts up."""
+
+    fields: tuple[int, ...]  # as the kernel takes them
+    held: tuple[Array, ...]  # the arrays whose addresses those are
 
 
 class Dictionary:
-    """Texts in order of first appearance.
+    """Texts in order of first appearance. One thread at a time adds to it, while any others `look_up`.
 
     It stops looking for repeats once nearly every text has proved new, or when it is told to.
     """
@@ -22,45 +39,102 @@ class Dictionary:
     def __init__(self, expected: int = 0) -> None:
         self.expected = expected  # about how many texts will come
         self.count = self.seen = 0
-        self.slots = np.zeros(2 * 256, np.int64)
-        self.offsets = np.zeros(1, np.int64)
-        self.heap = np.empty(0, np.uint8)
+        self.slots = _empty_slots(256)
+        self.offsets = np.zeros(129, np.int64)
+        self.heap = np.empty(2048, np.uint8)
+        self._used = 0  # of the heap
+        self._known: _Known | None = None
+        self._publish()
 
     @property
     def appending(self) -> bool:
-        return not len(self.slots)
+        return self._known is None
 
     def stop_looking(self) -> None:
-        self.slots = arrays.NO_INTS
+        self.slots, self._known = arrays.NO_INTS, None
 
-    def add(self, data: Array, views: Array) -> Array:
-        """The codes of views of `data`, given as [view, 2]."""
+    def _publish(self) -> None:
+        held = self.slots, self.offsets, self.heap
+        if self._known and all(map(operator.is_, held, self._known.held)):
+            fields = self._known.fields[:-1]
+        else:
+            fields = self.slots.ctypes.data, len(self.slots), self.offsets.ctypes.data, self.heap.ctypes.data
+        self._known = _Known((*fields, self.count), held)
+
+    def add(self, data: Array, spans: Array, found: Array | None = None) -> Array:
+        """The codes of these cells. `found` is what `look_up` gave for them, and is filled in."""
+        spans, before = np.ascontiguousarray(spans)[:, None], self.count
+        self.admit(len(spans))
+        if self.appending:
+            self.reserve(data, spans, 0, lambda: None)()
+            return np.arange(before, self.count, dtype=np.int32)
+        if found is None:
+            found = np.full(len(spans), -1, np.int32)
+            if self.count:
+                look_up([self], data, spans, [0], found)
+        self.insert(data, spans, 0, found)
+        return found
+
+    def look_up_texts(self, texts: pa.Array) -> Array:
+        """The codes of Arrow strings of any layout, or -1 for those that are not known yet. Any thread may ask."""
+        found = np.full(len(texts), -1, np.int32)
+        for rows, data, spans in _stretches(texts) if self.count and not self.appending else ():
+            look_up([self], data, spans[:, None], [0], found[rows])
+        return found
+
+    def add_texts(self, texts: pa.Array, found: Array | None = None) -> Array:
+        """Add Arrow strings, and return their codes. The caller must deal with nulls."""
+        if found is not None and found.min(initial=0) >= 0 and not (self.appending or self._is_futile()):
+            self.seen += len(texts)
+            return found
+        codes = np.empty(len(texts), np.int32) if found is None else found
+        for rows, data, spans in _stretches(texts):
+            codes[rows] = self.add(data, spans, None if found is None else found[rows])
+        return codes
+
+    def admit(self, cells: int) -> None:
+        """Call this before each batch is inserted or appended, since it decides which of the two is done."""
         if self._is_futile():
             self.stop_looking()
-        self.seen += len(views)
-        codes = np.empty(len(views), np.int64)
-        if self.appending or not len(views) or views[0, 1] < 0:
-            rows = np.arange(len(views))
-        else:
-            rows = np.empty(len(views), np.int64)
-            rows = rows[: interning.look_up(views.ravel(), self.slots, codes, rows)]
-        if not len(rows):
-            return codes
-        self._make_room(views[:, 1] if len(rows) == len(views) else views.ravel().take(2 * rows + 1))
+        self.seen += cells
+
+    def insert(self, data: Array, spans: Array, position: int, codes: Array) -> None:
+        """Give a code to each cell of one column that `look_up` did not find. `spans` is [row, column]."""
+        column, row, scratch = spans.ravel()[position:], 0, np.empty(3 * _FETCHED, np.int64)
         while True:
             places = len(self.slots) // 2  # a small table is kept emptier, so that few texts are out of place
-            most = -1 if self.appending else places // 4 if places < _FEW_SLOTS else 5 * places // 8
-            done, self.count = interning.intern(
-                data, views.ravel(), rows, self.slots, self.offsets, self.heap, self.count, most, codes
-            )
-            if not len(rows := rows[done:]):
-                return codes
-            leaps = places < _FEW_SLOTS or (places < _MANY_SLOTS and self._population > 1.25 * places)
+            most = 3 * places // 8 if places < _FEW_SLOTS else 5 * places // 8
+            row, self.count = interning.intern(
+                data, column, spans.shape[1], codes, row, self.slots, self.offsets, self.heap, self.count,
+                min(most, len(self.offsets) - 1), scratch,
+            )  # fmt: skip
+            self._used = int(self.offsets[self.count])
+            if row == len(codes):
+                return self._publish()
+            self.offsets = arrays.grown(self.offsets, self.count + 1, self.count + 2, 4)
             with memory.for_lookups():
-                # Not np.zeros, because a page that is read before it is written faults twice.
-                larger = np.full(len(self.slots) * (4 if leaps else 2), 0, np.int64)
-            interning.rehash(self.slots, larger)
-            self.slots = larger
+                self.heap = arrays.grown(self.heap, self._used, self._used + (int(spans[row, position]) >> 32), 4)
+                if self.count >= most:
+                    leaps = places < _FEW_SLOTS or (places < _MANY_SLOTS and self._population > 1.25 * places)
+                    interning.rehash(self.slots, larger := _empty_slots(places * (4 if leaps else 2)))
+                    self.slots = larger
+
+    def reserve(self, data: Array, spans: Array, position: int, finish: Callable[[], None]) -> Callable[[], None]:
+        """Append one column's cells as they are. Returns the job that copies them, which any thread may do later.
+
+        If the arrays must move, `finish` is called first, and must wait for all such jobs.
+        """
+        count, used = self.count, self._used
+        self.count, self._used = count + len(spans), used + int(spans.view(np.int32)[:, 2 * position + 1].sum())
+        if self.count >= len(self.offsets) or self._used > len(self.heap):
+            finish()  # untouched memory costs nothing, so we take enough for all that is expected
+            growth = min(max(1.1 * (self.count + self.expected - self.seen) / self.count, 2), 16)
+            if self.count >= len(self.offsets):
+                self.offsets = arrays.grown(self.offsets, count + 1, int(self.count * growth))
+            if self._used > len(self.heap):
+                self.heap = arrays.grown(self.heap, used, int(self._used * growth))
+        ends, heap = self.offsets[count + 1 : self.count + 1], self.heap[used : self._used]
+        return functools.partial(interning.append, data, spans.ravel()[position:], spans.shape[1], used, ends, heap)
 
     @property
     def _population(self) -> float:
@@ -69,43 +143,67 @@ class Dictionary:
 
     def _is_futile(self) -> bool:
         """Whether lookups no longer pay. A column that repeats later also begins with new texts, so estimate first."""
-        mostly_new = any(self.count >= least and self.count > share * self.seen for least, share in _TRIALS)
-        return mostly_new and self._population > self.expected / 3
-
-    def _make_room(self, tags: Array) -> None:
-        """Make room for the views with these second words. Untouched memory costs nothing, so we take plenty."""
-        used, growth = int(self.offsets[self.count]), 4 if self.appending else 2
-        self.offsets = arrays.grown(self.offsets, self.count + 1, self.count + len(tags) + 1, growth)
-        most = spans.INLINE * len(tags) - int(np.minimum(tags, 0).sum()) + 16
-        with memory.for_lookups(not self.appending):
-            self.heap = arrays.grown(self.heap, used, used + most, growth)
-
-    def add_spans(self, data: Array, starts: Array, ends: Array) -> Array:
-        views = np.empty((len(starts), 2), np.int64)
-        spans.to_views(data, starts, ends, views.ravel())
-        return self.add(data, views)
+        for least, share in _TRIALS:
+            if self.count >= least and self.count > share * self.seen:
+                return self._population > self.expected / 3
+        return False
 
     @property
     def searched_bytes(self) -> int:
         """The bytes that lookups range over. They must stay in memory, and more of them make lookups slower."""
-        return 0 if self.appending else self.slots.nbytes + int(self.offsets[self.count])
-
-    def add_texts(self, texts: pa.Array) -> Array:
-        """Add Arrow strings of any layout, and return their codes. The caller must deal with nulls."""
-        codes = np.empty(len(texts), np.int32)
-        for start in range(0, len(texts), _STEP):
-            edges, heap = arrays.buffers(arrays.to_texts(texts[start : start + _STEP]))
-            data, edges = heap[edges[0] : edges[-1]], edges - edges[0]
-            codes[start : start + _STEP] = self.add_spans(data, edges[:-1], edges[1:])
-        return codes
+        return 0 if self._known is None else self.slots.nbytes + self._used
 
     def texts(self, then_null: bool = False) -> Texts:
-        size = self.offsets[self.count]
         if not then_null:
-            return arrays.from_buffers(self.offsets[: self.count + 1], self.heap[:size])
+            return arrays.from_buffers(self.offsets[: self.count + 1], self.heap[: self._used])
         offsets = arrays.grown(self.offsets, self.count + 1, self.count + 2)[: self.count + 2]
-        offsets[-1] = size
-        return arrays.from_buffers(offsets, self.heap[:size], np.append(np.ones(self.count, np.bool_), False))
+        offsets[-1] = self._used
+        return arrays.from_buffers(offsets, self.heap[: self._used], np.append(np.ones(self.count, np.bool_), False))
+
+
+def look_up(
+    dictionaries: Sequence[Dictionary], data: Array, spans: Array, positions: Sequence[int], codes: Array
+) -> None:
+    """Look up the column at each position in its dictionary. `spans` is [row, column], and `codes` is [column, row].
+
+    A text that is not known yet gets the code -1. A dictionary that has stopped looking leaves its codes as they are.
+    """
+    states, fields = [dictionary._known for dictionary in dictionaries], list[int]()
+    for target, (known, position) in enumerate(zip(states, positions, strict=True)):
+        if known:
+            fields += position, target, *known.fields
+    if fields:
+        scratch = np.empty(3 * max(interning.TILE, len(states) * interning.FEWEST_ROWS) + len(states), np.int64)
+        interning.look_up(data, spans.ravel(), spans.shape[1], np.array(fields, np.int64), codes.ravel(), scratch)
+
+
+def _empty_slots(count: int) -> Array:
+    """They begin on a cache line. np.zeros would be slower: a page that is read before it is written faults twice."""
+    words = np.full(2 * count + 8, 0, np.int64)
+    return words[-words.ctypes.data % 64 // 8 :][: 2 * count]
+
+
+def spans_between(starts: Array, ends: Array) -> Array:
+    return starts | (ends - starts).astype(np.int64, copy=False) << 32
+
+
+def spans_of(texts: Texts) -> tuple[Array, Array]:
+    """The bytes of the texts, and their spans."""
+    edges, heap = arrays.buffers(texts)
+    if edges[-1] - edges[0] > MOST_BYTES:
+        raise FileError("a text is longer than 2 GB, which is the limit")
+    data, edges = heap[edges[0] : edges[-1]], edges - edges[0]
+    return data, spans_between(edges[:-1], edges[1:])
+
+
+def _stretches(texts: pa.Array, step: int = arrays.STEP, first: int = 0) -> Iterator[tuple[slice, Array, Array]]:
+    """The rows, the bytes and the spans of each stretch of the texts. Very long texts get shorter stretches."""
+    for start in range(0, len(texts), step):
+        part = arrays.to_texts(texts[start : start + step])
+        if len(part) > 1 and part.get_total_buffer_size() > MOST_BYTES and len(arrays.all_bytes(part)) > MOST_BYTES:
+            yield from _stretches(part, len(part) // 2, first + start)
+        else:
+            yield slice(first + start, first + start + len(part)), *spans_of(part)
 
 
 def keep_within_memory(dictionaries: list[Dictionary]) -> None:

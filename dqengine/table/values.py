@@ -11,7 +11,6 @@ from dqengine.table import arrays, display, equality, unicode
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.display import UNKNOWN, NumberFormat
 from dqengine.table.equality import Repeats
-from dqkernels import hashing
 from dqkernels.dates import DATE, TIME
 from dqkernels.numbers import CODE, DECIMALS, LONG
 
@@ -71,7 +70,7 @@ class Values:
     @once
     def extent(self) -> tuple[float, float, bool]:
         """The least and the greatest number, and whether all are whole."""
-        return hashing.number_range(self.numbers)
+        return equality.extent(self.numbers)
 
     @once
     def shown_traits(self) -> int:

@@ -1,14 +1,30 @@
-"""The CSV tokeniser. It finds where cells lie, and copies nothing."""
+"""The CSV tokeniser. It finds where cells lie, and copies nothing.
 
-from dqkernels.intrinsics import prefetch, shift_right, stops, trailing_zeros, word
-from dqkernels.kernel import OutBytes, OutInts, helper, kernel
-from dqkernels.spans import view
+A cell is given as a span: its start in the lower half of a word, and its length in the upper half.
+"""
+
+from dqkernels.intrinsics import (
+    count_ones,
+    equal_bytes,
+    inner_word,
+    list_bits,
+    prefetch,
+    put_word,
+    shift_right,
+    stops,
+    trailing_zeros,
+    word,
+)
+from dqkernels.kernel import Bytes, Int32s, Ints, OutBytes, OutInt32s, OutInts, helper, kernel
+from dqkernels.spans import same
 
 _QUOTE, _SPACE, _CR, _LF = 34, 32, 13, 10
+_LOW = 0xFFFFFFFF
+_GUESS_BYTES = 1 << 16  # how far `likely_row` looks for a quote
 
 NONE = -1  # in place of a quote or an escape character
 
-# The facts that are recorded for each row.
+# The facts that are recorded for each row. LINE counts from 0 at the start of the data.
 LINE, CELLS, FILLED, REST_START, REST_END, DOUBTS = range(6)
 FACTS = 6
 
@@ -18,7 +34,7 @@ HOLDS_ROWS = 2  # a quoted cell of several lines has enough delimiters to be row
 
 
 @helper
-def _find(data: OutBytes, at: int, byte: int) -> int:
+def _find(data: Bytes, at: int, byte: int) -> int:
     """Where `byte` or a line break next occurs, or the end."""
     while at < len(data):
         found = stops(data, at, byte)
@@ -29,7 +45,7 @@ def _find(data: OutBytes, at: int, byte: int) -> int:
 
 
 @helper
-def _is_escaped(data: OutBytes, at: int, escape: int) -> bool:
+def _is_escaped(data: Bytes, at: int, escape: int) -> bool:
     first = at
     while first > 0 and data[first - 1] == escape:
         first -= 1
@@ -37,22 +53,7 @@ def _is_escaped(data: OutBytes, at: int, escape: int) -> bool:
 
 
 @helper
-def _unescape(data: OutBytes, at: int, end: int, delimiter: int, quote: int, escape: int) -> int:
-    """Undo doubled quotes and escapes in place, and return the new end. The backslash of C:\\temp escapes nothing."""
-    to = at
-    while at < end:
-        if (data[at] == quote or data[at] == escape) and at + 1 < end:
-            byte = data[at + 1]
-            special = byte == escape or byte == delimiter or byte == _CR or byte == _LF
-            at += byte == quote or (special and data[at] == escape)
-        data[to] = data[at]
-        at += 1
-        to += 1
-    return to
-
-
-@helper
-def _count(data: OutBytes, at: int, end: int, byte: int, unless_before: int) -> int:
+def _count(data: Bytes, at: int, end: int, byte: int, unless_before: int) -> int:
     count = 0
     while at < end:
         count += data[at] == byte and (at + 1 == end or data[at + 1] != unless_before)
@@ -61,56 +62,125 @@ def _count(data: OutBytes, at: int, end: int, byte: int, unless_before: int) -> 
 
 
 @helper
-def _plain_cells(
-    data: OutBytes, delimiter: int, views: OutInts, room: int, row: int, width: int, at: int, cells: int, filled: int,
-    base: int, ahead: int, quote: int,
-) -> tuple[int, int, int, int, int]:  # fmt: skip
-    """Take the cells that have no quote or outer space and are not the row's last, in a loop with little else to do."""
-    place = 2 * (cells * room + row)
-    while cells < width - 1 and base + 128 <= len(data):
-        if not ahead:
-            base += 64
-            prefetch(data, base + 2048)
-            ahead = stops(data, base, delimiter)
-            continue
-        end = base + trailing_zeros(ahead)
-        first, last = data[at], data[max(end - 1, 0)]
-        if data[end] != delimiter or first == quote or first == _SPACE or last == _SPACE or last == _QUOTE:
-            break
-        views[place], views[place + 1] = view(data, at, end - at)
-        prefetch(views, place + 24)
-        cells += 1
-        at, filled, ahead, place = end + 1, cells if end > at else filled, ahead & ahead - 1, place + 2 * room
-    return at, cells, filled, base, ahead
+def _list_stops(
+    data: Bytes, base: int, delimiter: int, quote: int, escape: int, places: OutInt32s, ends: OutInt32s
+) -> tuple[int, bool, bool]:
+    """List where the cells of simple rows end, 64 bytes at a time, up to the first row that is not simple.
+
+    A simple row is one line with no escape, and its only quotes are those around whole cells. The cells of row n end at
+    places[ends[n] : ends[n + 1]]. Returns the count of rows, whether any has quotes, and whether any has outer spaces.
+    """
+    count = rows = ends[0] = 0
+    quotes = padded = odd = 0
+    inside = after_closing = after_space = after_cr = 0  # what one block hands on to the next
+    after_stop = after_edge = 1
+    while not odd and base + 66 <= len(data) and count + 64 < len(places):
+        prefetch(data, base + 1024)
+        cr, lf, space = equal_bytes(data, base, _CR), equal_bytes(data, base, _LF), equal_bytes(data, base, _SPACE)
+        found, closing = equal_bytes(data, base, delimiter) | cr | lf, 0
+        marks = equal_bytes(data, base, quote) if quote != NONE else 0
+        odd = equal_bytes(data, base, escape) if escape != NONE else 0
+        if marks | inside | after_closing:
+            within = marks  # in the end, each bit from an opening quote to just before its partner
+            for doubling in range(6):
+                within ^= within << (1 << doubling)
+            within ^= inside
+            found, closing = found & ~within, marks & ~within
+            odd |= (cr | lf) & within | marks & within & ~(found << 1 | after_stop)
+            odd |= (closing << 1 | after_closing) & ~found
+            inside, quotes = within >> 63, quotes | marks
+        edges = found | marks
+        padded |= space & (edges << 1 | after_edge) | edges & (space << 1 | after_space)
+        after_stop, after_edge, after_space = shift_right(found, 63), shift_right(edges, 63), shift_right(space, 63)
+        found &= ~(lf & (cr << 1 | after_cr)) & (odd & -odd) - 1
+        after_closing, after_cr = shift_right(closing, 63), shift_right(cr, 63)
+        list_bits(places, count, (found, base))
+        breaks = found & (cr | lf)
+        while True:  # the first is stored even if there is none, which saves a branch that cannot be predicted
+            ends[rows + 1] = count + count_ones(found & (breaks ^ breaks - 1))
+            rows, breaks = rows + (breaks != 0), breaks & breaks - 1
+            if not breaks:
+                break
+        count, base = count + count_ones(found), base + 64
+    return rows, quotes != 0, padded != 0
+
+
+@helper
+def _take_rows(
+    data: Bytes, at: int, places: Int32s, width: int, quote: int, trim: bool, spans: OutInts, filled: OutInt32s
+) -> int:
+    """Make the spans of simple rows of the right width, which begin at data[at]. Returns where the next row begins."""
+    for i in range(1, len(places)):
+        spans[i] = places[i - 1] + 1 | places[i] - places[i - 1] - 1 << 32
+    for row in range(len(filled)):
+        spans[row * width], end = at | places[row * width] - at << 32, places[row * width + width - 1]
+        at = end + 1 + (data[end] == _CR) * (data[end + 1] == _LF)
+    for i in range(len(places) if quote != NONE else 0):
+        spans[i] += (data[spans[i] & _LOW] == quote) * (1 - (2 << 32))
+    for i in range(len(places) if trim else 0):
+        start, end = _trimmed(data, spans[i] & _LOW, (spans[i] & _LOW) + (spans[i] >> 32))
+        spans[i] = start | end - start << 32
+    for row in range(len(filled)):
+        count = width
+        while count and not spans[row * width + count - 1] >> 32:
+            count -= 1
+        for column in range(width if quote != NONE and not count else 0):  # a row with "" is not an empty one
+            if not count and data[max(places[row * width + column] - 1, 0)] == quote:
+                count = column + 1
+        filled[row] = count
+    return at
+
+
+@helper
+def _trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    while start < end and data[end - 1] == _SPACE:
+        end -= 1
+    while start < end and data[start] == _SPACE:
+        start += 1
+    return start, end
 
 
 @kernel
 def tokenise(
-    data: OutBytes, final: bool, delimiter: int, quote: int, escape: int, trim: bool, line: int, views: OutInts,
-    facts: OutInts,
-) -> tuple[int, int, int, int]:  # fmt: skip
-    """Split whole rows off `data`, which begins at `line`, until it or the outputs run out.
+    data: Bytes, final: bool, delimiter: int, quote: int, escape: int, trim: bool, spans: OutInts, facts: OutInt32s,
+    scratch: OutInt32s,
+) -> tuple[int, int, int, int, bool]:  # fmt: skip
+    """Split whole rows off `data`, until it or the outputs run out.
 
-    `views` is [column, row, 2] and `facts` is [fact, row], both flattened. A cell that a row lacks is
-    empty; cells past the last column are its REST. FILLED counts up to the last cell that holds anything.
-    Doubled quotes and escapes are undone in place.
+    `spans` is [row, column] and `facts` is [fact, row], both flattened. A cell that a row lacks is empty, and the cells
+    past the last column are its REST. FILLED counts up to the last cell that holds anything. A cell with doubled quotes
+    or escapes has its span inverted, for `unescape`. `scratch` should have several times as many places as a row.
 
-    Returns the rows and bytes read, the next line, and the line of a quote that is still open there, or 0. More data
-    may yet close that quote, unless its line is given as a negative number.
+    Returns the rows, bytes and lines that were read; the line of a quote that is still open there, counted from 1,
+    or 0; and whether any span is inverted. More data may yet close the quote, unless its line is given as negative.
     """
     size, room = len(data), len(facts) // FACTS
-    width, rows, done = len(views) // (2 * room), 0, 0
+    width, rows, done, line, escaped = len(spans) // room, 0, 0, 0, False
+    places, ends = scratch[: len(scratch) // 2], scratch[len(scratch) // 2 :]
+    listed, taken, has_quotes, is_padded = 0, 0, False, False
     base, ahead = -64, 0  # the stops among the 64 bytes from `base`
-    has_plain_cells = delimiter != _LF and escape == NONE
     while done < size and rows < room:
-        at, cells, filled, breaks, escaped, rest = done, 0, 0, 0, False, 0
+        if taken >= listed:
+            listed, has_quotes, is_padded = _list_stops(data, done, delimiter, quote, escape, places, ends)
+            taken = 0
+        run = 0
+        while run < min(listed - taken, room - rows) and ends[taken + run + 1] - ends[taken + run] == width:
+            at = rows + run
+            facts[LINE * room + at], facts[CELLS * room + at], facts[DOUBTS * room + at] = line + run, width, 0
+            facts[REST_START * room + at] = facts[REST_END * room + at] = 0
+            run += 1
+        if run:
+            done = _take_rows(
+                data, done, places[ends[taken] : ends[taken + run]], width, quote if has_quotes else NONE,
+                trim and is_padded, spans[rows * width :], facts[FILLED * room + rows : FILLED * room + rows + run],
+            )  # fmt: skip
+            rows, line, taken = rows + run, line + run, taken + run
+            continue
+
+        # Any other row is read a cell at a time.
+        at, cells, filled, breaks, rest, taken = done, 0, 0, 0, 0, taken + 1
         doubts = quoted_cells = inch_marks = inner_delimiters = 0
         while True:
-            if at - base < 64 and has_plain_cells:
-                ahead &= -1 << max(at - base, 0)
-                at, cells, filled, base, ahead = _plain_cells(
-                    data, delimiter, views, room, rows, width, at, cells, filled, base, ahead, quote
-                )
             if cells == width:
                 rest = at
             start = at
@@ -122,7 +192,7 @@ def tokenise(
                 while True:
                     at = _find(data, at + 1, quote)
                     if at == size:
-                        return rows, done, line, line + opened_after
+                        return rows, done, line, line + opened_after + 1, escaped
                     following = word(data, at + 1) & 255
                     if data[at] != quote:
                         breaks += data[at] == _LF or following != _LF
@@ -143,7 +213,7 @@ def tokenise(
                     start, end = opened + 1, closed
                     quoted_cells += 1
                 elif breaks > opened_after:  # this quote opens a later row's cell, so ours never closed
-                    return rows, done, line, -(line + opened_after)
+                    return rows, done, line, -(line + opened_after + 1), escaped
                 else:  # "Big" Joe: the quotes are part of the text
                     if data[end - 1] == quote or _count(data, opened, end, quote, NONE) & 1:
                         doubts |= STRAY_QUOTE
@@ -165,16 +235,10 @@ def tokenise(
                     else:
                         doubts |= STRAY_QUOTE
             if trim:
-                while start < end and data[end - 1] == _SPACE:
-                    end -= 1
-                while start < end and data[start] == _SPACE:
-                    start += 1
+                start, end = _trimmed(data, start, end)
             if cells < width:
-                first, second = (~start, ~end) if escapes else view(data, start, end - start)
-                place = 2 * (cells * room + rows)
-                views[place], views[place + 1] = first, second
-                prefetch(views, place + 24)  # there are more columns than the processor follows by itself
-                escaped |= escapes
+                span = start | end - start << 32
+                spans[rows * width + cells], escaped = ~span if escapes else span, escaped | escapes
             cells += 1
             if end > start or (quoted and filled == 0 and cells <= width):
                 filled = cells
@@ -184,14 +248,7 @@ def tokenise(
         if not final and at + (word(data, at) & 255 != _LF) >= size:
             break  # the row, or its CRLF, may go on in the next chunk
         for column in range(cells, width):
-            views[2 * (column * room + rows)] = views[2 * (column * room + rows) + 1] = 0
-        if escaped:  # escapes are undone only in a whole row, because an unfinished row will be read again
-            for column in range(width):
-                place = 2 * (column * room + rows)
-                if views[place] < 0 and views[place + 1] < 0:
-                    start = ~views[place]
-                    end = _unescape(data, start, ~views[place + 1], delimiter, quote, escape)
-                    views[place], views[place + 1] = view(data, start, end - start)
+            spans[rows * width + column] = 0
         if inch_marks and quoted_cells == cells - 1 > 1:  # whoever quoted all the other cells quoted this one too
             doubts |= STRAY_QUOTE
         if inner_delimiters and inner_delimiters >= cells - 1:
@@ -199,10 +256,91 @@ def tokenise(
         facts[DOUBTS * room + rows] = doubts
         facts[LINE * room + rows], facts[CELLS * room + rows], facts[FILLED * room + rows] = line, cells, filled
         facts[REST_START * room + rows], facts[REST_END * room + rows] = rest if filled > width else at, at
-        if rows & 7 == 0:
-            for fact in range(FACTS):
-                prefetch(facts, fact * room + rows + 16)
         done = min(size, at + (2 if word(data, at) & 0xFFFF == _CR | _LF << 8 else 1))
         line += breaks + 1
         rows += 1
-    return rows, done, line, 0
+    return rows, done, line, 0, escaped
+
+
+@kernel
+def unescape(data: OutBytes, spans: OutInts, delimiter: int, quote: int, escape: int) -> None:
+    """Undo doubled quotes and escapes in the inverted spans, in place. The backslash of C:\\temp escapes nothing."""
+    for i in range(len(spans)):
+        if spans[i] >= 0:
+            continue
+        start = at = to = ~spans[i] & _LOW
+        end = start + (~spans[i] >> 32)
+        while at < end:
+            if (data[at] == quote or data[at] == escape) and at + 1 < end:
+                byte = data[at + 1]
+                special = byte == escape or byte == delimiter or byte == _CR or byte == _LF
+                at += byte == quote or (special and data[at] == escape)
+            data[to] = data[at]
+            at, to = at + 1, to + 1
+        spans[i] = start | to - start << 32
+
+
+@helper
+def _is_stop(byte: int, delimiter: int) -> bool:
+    return byte == delimiter or byte == _CR or byte == _LF
+
+
+@kernel
+def likely_row(data: Bytes, delimiter: int, quote: int, begins_a_line: bool) -> int:
+    """Guess where the first row begins in a piece from the middle of a file, which may begin inside a quoted cell."""
+    inside, top = False, data[: _GUESS_BYTES if quote != NONE else 0]
+    at = _find(top, 0, quote)
+    while at + 1 < len(top):  # the first quote that plainly opens or closes a cell tells which side we began on
+        if top[at] == quote:
+            before, after = top[at - 1] if at else _LF, top[at + 1]
+            if before != quote and after != quote and _is_stop(before, delimiter) != _is_stop(after, delimiter):
+                inside ^= _is_stop(after, delimiter)
+                break
+            inside = not inside
+        at = _find(top, at + 1, quote)
+    inside &= at + 1 < len(top)
+    if begins_a_line and not inside:
+        return 0
+    at = _find(data, 0, _LF if quote == NONE else quote)
+    while at < len(data) and (inside or data[at] == quote):
+        inside ^= data[at] == quote
+        at = _find(data, at + 1, quote)
+    while at < len(data) and (data[at] == _CR or data[at] == _LF):
+        at += 1
+    return at
+
+
+@kernel
+def find_rows(data: Bytes, spans: Ints, width: int, texts: Bytes, wanted: Ints, found: OutBytes) -> None:
+    """Mark the rows whose first cells are the `wanted` spans of `texts`."""
+    for row in range(len(found)):
+        column = 0
+        while column < len(wanted):
+            span, other = spans[row * width + column], wanted[column]
+            if span >> 32 != other >> 32 or not same(data, span & _LOW, texts, other & _LOW, span >> 32):
+                break
+            column += 1
+        found[row] = column == len(wanted)
+
+
+@kernel
+def recode(data: Bytes, table: Ints, out: OutBytes) -> int:
+    """Turn an encoding of one byte a character into UTF-8, and return the length, or -1 for a byte that it lacks.
+
+    For each byte, the table has its UTF-8 in the lower half of a word, and the length of that in the upper half.
+    """
+    at = to = 0
+    while at < len(data):
+        plain = 0
+        if at + 8 <= len(data):  # ASCII is copied a word at a time
+            put_word(out, to, inner_word(data, at))
+            plain = trailing_zeros(inner_word(data, at) & -0x7F7F7F7F7F7F7F80) >> 3
+            if plain == 8:
+                at, to = at + 8, to + 8
+                continue
+        spelled = table[data[at + plain]]
+        if not spelled:
+            return -1
+        put_word(out, to + plain, spelled)
+        at, to = at + plain + 1, to + plain + (spelled >> 32)
+    return to

@@ -22,6 +22,28 @@ def stops(data: NDArray[Any], at: int, byte: int) -> int:
     """A bit for each of the 64 bytes from data[at] that is `byte`, CR or LF."""
 
 
+def equal_bytes(data: NDArray[Any], at: int, byte: int) -> int:
+    """A bit for each of the 64 bytes from data[at] that is `byte`. All 64 must be there."""
+
+
+def equal_halves(words: NDArray[Any], at: int, pair: tuple[int, int]) -> int:
+    """Compare the 8 words from words[at] with a pair of words, repeated. Each half of a word gives one bit."""
+
+
+def list_bits(out: NDArray[Any], at: int, bits_and_base: tuple[int, int]) -> None:
+    """Store the positions of the set bits, plus a base, in 32-bit integers from out[at]. It may overwrite 64."""
+
+
+def count_ones(value: int) -> int: ...
+
+
+def ints_at(address: int, size: int) -> NDArray[Any]:
+    """The array of 64-bit integers at an address. The caller of the kernel must keep it alive."""
+
+
+def bytes_at(address: int, size: int) -> NDArray[Any]: ...
+
+
 def bytes_equal_to(value: int, byte: int) -> int:
     """A word with 0xFF wherever `value` holds `byte`."""
 

@@ -7,14 +7,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, lower_builtin, overload, type_callable
 
 from dqkernels import intrinsics
 
 # Without numba's runtime, arrays are not reference-counted, and the machine code depends on nothing of numba's.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_I8, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))
+_PAIR = types.UniTuple(types.int64, 2)
 
 
 def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -83,11 +84,56 @@ def inner_word(builder: Any, data: Any, at: Any) -> Any:
 def stops(builder: Any, data: Any, at: Any, byte: Any) -> Any:
     lanes = ir.VectorType(_I8, 64)
     chunk = _load(builder, data, at, lanes, 64)
-    single = builder.insert_element(lanes(None), builder.trunc(byte, _I8), _I32(0))
-    found = builder.icmp_unsigned("==", chunk, builder.shuffle_vector(single, single, ir.VectorType(_I32, 64)(None)))
+    found = builder.icmp_unsigned("==", chunk, _repeated(builder, [builder.trunc(byte, _I8)], 64))
     for line_break in (10, 13):
         found = builder.or_(found, builder.icmp_unsigned("==", chunk, lanes([line_break] * 64)))
     return builder.bitcast(found, _I64)
+
+
+def _lanes_at(builder: Any, array: Any, at: Any, lanes: Any) -> Any:
+    return builder.bitcast(builder.gep(array.data, [at]), lanes.as_pointer())
+
+
+def _repeated(builder: Any, values: list[Any], count: int) -> Any:
+    vector = ir.VectorType(values[0].type, len(values))(None)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _I32(lane))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, count)([i % len(values) for i in range(count)]))
+
+
+@_operation(types.int64, None, types.int64, types.int64)
+def equal_bytes(builder: Any, data: Any, at: Any, byte: Any) -> Any:
+    chunk = builder.load(_lanes_at(builder, data, at, ir.VectorType(_I8, 64)), align=1)
+    return builder.bitcast(builder.icmp_unsigned("==", chunk, _repeated(builder, [builder.trunc(byte, _I8)], 64)), _I64)
+
+
+@_operation(types.int64, None, types.int64, _PAIR)
+def equal_halves(builder: Any, words: Any, at: Any, pair: Any) -> Any:
+    lanes = ir.VectorType(_I32, 16)
+    wanted = builder.bitcast(_repeated(builder, cgutils.unpack_tuple(builder, pair), 8), lanes)
+    equal = builder.icmp_unsigned("==", builder.load(_lanes_at(builder, words, at, lanes), align=8), wanted)
+    return builder.zext(builder.bitcast(equal, _I16), _I64)
+
+
+@_operation(types.void, None, types.int64, _PAIR)
+def list_bits(builder: Any, out: Any, at: Any, bits_and_base: Any) -> None:
+    """A table gives the positions for each byte of the bits, so there is no branch."""
+    bits, base = cgutils.unpack_tuple(builder, bits_and_base)
+    narrow, wide = ir.VectorType(_I8, 8), ir.VectorType(_I32, 8)
+    positions = [([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)]
+    name = builder.module.get_unique_name("positions")
+    table = cgutils.global_constant(builder.module, name, ir.ArrayType(narrow, 256)(list(map(narrow, positions))))
+    bases = _repeated(builder, [builder.trunc(base, _I32)], 8)
+    for shift in range(0, 64, 8):
+        byte = builder.and_(builder.lshr(bits, _I64(shift)), _I64(255))
+        found = builder.zext(builder.load(builder.gep(table, [_I64(0), byte]), align=1), wide)
+        builder.store(builder.add(found, bases), _lanes_at(builder, out, at, wide), align=4)
+        at, bases = builder.add(at, builder.ctpop(byte)), builder.add(bases, wide([8] * 8))
+
+
+@_operation(types.int64, types.int64)
+def count_ones(builder: Any, value: Any) -> Any:
+    return builder.ctpop(value)
 
 
 @_operation(types.void, None, types.int64, types.int64)
@@ -198,6 +244,27 @@ def call(builder: Any, address: Any, arguments: Any) -> Any:
     return builder.call(builder.inttoptr(address, ir.FunctionType(_I64, [_I64] * len(words)).as_pointer()), words)
 
 
+def _array(context: Any, builder: Any, kind: Any, address: Any, size: Any) -> Any:
+    array = context.make_array(kind)(context, builder)
+    array.data, array.nitems = builder.inttoptr(address, array.data.type), size
+    array.itemsize = _I64(kind.dtype.bitwidth // 8)
+    array.shape, array.strides = (cgutils.pack_array(builder, [n]) for n in (array.nitems, array.itemsize))
+    return array._getvalue()
+
+
+def _define_array_at(function: Callable[..., Any], item: Any) -> None:
+    """An overload may not return an array, so this goes to numba's lower level."""
+    kind = types.Array(item, 1, "C")
+    type_callable(function)(lambda _: lambda address, size: kind)  # type: ignore[no-untyped-call]
+    lower_builtin(function, types.int64, types.int64)(
+        lambda context, builder, _, values: _array(context, builder, kind, *values)
+    )
+
+
+_define_array_at(intrinsics.ints_at, types.int64)
+_define_array_at(intrinsics.bytes_at, types.uint8)
+
+
 def frame_reader(parameters: list[Any]) -> Any:
     """An intrinsic that gives a frame's slots as a tuple of these types."""
 
@@ -205,14 +272,10 @@ def frame_reader(parameters: list[Any]) -> Any:
         slots = (builder.load(builder.gep(values[0], [_I64(slot)])) for slot in itertools.count())
         arguments = []
         for kind in parameters:
-            if not isinstance(kind, types.Array):
+            if isinstance(kind, types.Array):
+                arguments.append(_array(context, builder, kind, next(slots), next(slots)))
+            else:
                 arguments.append(context.cast(builder, next(slots), types.int64, kind))
-                continue
-            array = context.make_array(kind)(context, builder)
-            array.data, array.nitems = builder.inttoptr(next(slots), array.data.type), next(slots)
-            array.itemsize = _I64(kind.dtype.bitwidth // 8)
-            array.shape, array.strides = (cgutils.pack_array(builder, [n]) for n in (array.nitems, array.itemsize))
-            arguments.append(array._getvalue())
         return context.make_tuple(builder, signature.return_type, arguments)
 
     return intrinsic(lambda _, frame: (types.Tuple(parameters)(frame), generate))

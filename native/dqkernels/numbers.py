@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dqkernels.intrinsics import prefetch, shift_right, wrapping_multiply
+from dqkernels.intrinsics import prefetch, shift_right, word, wrapping_multiply
 from dqkernels.kernel import Bytes, Ints, OutBytes, OutFloats, helper, kernel
 from dqkernels.spans import head
 
@@ -18,6 +18,7 @@ _OTHER, _SPACE, _MINUS, _PLUS, _CURRENCY, _PERCENT, _OPEN, _CLOSE, _CURLY_APOSTR
 _POWERS = np.array([float(10**n) for n in range(23)])
 _POINT, _COMMA, _APOSTROPHE = 46, 44, 39
 _PHONE_DIGITS = 7  # with fewer, a number after a plus is more likely an amount
+_COUNT_DIGITS = 14  # a longer number is LONG, and needs its text
 _ZEROS = 0x3030303030303030
 
 
@@ -152,16 +153,18 @@ def _eight_digits(text: int, length: int) -> int:
 
 
 @kernel
-def parse_counts(views: Ints, numbers: OutFloats) -> bool:
-    """Read short views that are empty, or just digits with no leading zero. Returns whether all are."""
-    for i in range(len(numbers)):
-        prefetch(views, 2 * i + 256)
-        start, rest = views[2 * i], views[2 * i + 1]
-        length = rest >> 24
-        if rest < 0 or (length > 1 and start & 255 == 48):
+def parse_counts(data: Bytes, spans: Ints, width: int, position: int, numbers: OutFloats) -> bool:
+    """Read one column's cells that are empty, or up to 14 digits with no leading zero. Returns whether all are."""
+    for row in range(len(numbers)):
+        prefetch(spans, (row + 64) * width + position)
+        prefetch(data, spans[min(row + 32, len(numbers) - 1) * width + position] & 0xFFFFFFFF)
+        start, length = spans[row * width + position] & 0xFFFFFFFF, spans[row * width + position] >> 32
+        first = word(data, start)
+        if length > _COUNT_DIGITS or (length > 1 and first & 255 == 48):
             return False
-        high, low = _eight_digits(start, min(length, 8)), _eight_digits(rest, length - 8) if length > 8 else 0
+        high = _eight_digits(first, min(length, 8))
+        low = _eight_digits(word(data, start + 8), length - 8) if length > 8 else 0
         if high < 0 or low < 0:
             return False
-        numbers[i] = high * _POWERS[max(length - 8, 0)] + low if length else np.nan
+        numbers[row] = high * _POWERS[max(length - 8, 0)] + low if length else np.nan
     return True

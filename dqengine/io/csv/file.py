@@ -4,25 +4,29 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from dqengine.errors import counted
 from dqengine.io.csv import damage, fixed
 from dqengine.io.csv import layout as layouts
 from dqengine.io.csv.options import CsvOptions
-from dqengine.io.csv.rows import NO_DELIMITER, Rows, split
+from dqengine.io.csv.rows import NO_DELIMITER, Rows, Splitter
 from dqengine.io.csv.sample import is_remark
-from dqengine.io.csv.text import CHUNK, Chunked
+from dqengine.io.csv.text import CHUNK, Chunked, Text, pieces_of
 from dqengine.io.csv.totals import LastRow, Verdict, is_statistic
 from dqengine.io.source import distinct_names
-from dqengine.runtime import progress
+from dqengine.runtime import parallel, progress
+from dqengine.table import arrays, dictionary
 from dqengine.table.arrays import Array
-from dqkernels.delimited import CELLS, FILLED, LINE
-from dqkernels.spans import INLINE
+from dqkernels import delimited
+from dqkernels.delimited import CELLS, FILLED
 
 _FOOTNOTES = 5
+_MOST_AHEAD = 24  # pieces; more would take memory, and could not be taken in order any faster
+_LIKE_HEADER = "like header"  # a key of `Rows.found`
 
 
 class Tally:
@@ -49,12 +53,14 @@ class TextFile:
         self.tally = Tally()
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[Iterator[Rows]]:
-        """The data rows. The file is closed however the reading ends, since on Windows an open one is locked."""
-        file, self.tally = self.text.file, Tally()
-        with contextlib.closing(self.text.chunks()) as chunks:
-            tracked = progress.track(chunks, f"Reading {file.path.name}", file.size // CHUNK + 1)
-            batches = self._batches(tracked, self.tally)
+    def opened(self, prepare: Callable[[Rows], object] | None = None) -> Iterator[Iterator[Rows]]:
+        """The data rows. The file is closed however the reading ends, since on Windows an open one is locked.
+
+        With `prepare`, threads split the file ahead, and call it on most batches before any row is left out of them.
+        """
+        self.tally = Tally()
+        with self._split(prepare, f"Reading {self.text.file.path.name}") as split:
+            batches = self._data_rows(split, self.tally)
             if not self.options.totals or len(self.all_names) == 1:
                 yield batches
             elif line := self._totals_on_top:
@@ -62,6 +68,22 @@ class TextFile:
                 yield _without_line(line, batches)
             else:
                 yield self._without_totals(batches)
+
+    @contextlib.contextmanager
+    def _split(self, prepare: Callable[[Rows], object] | None, label: str = "") -> Iterator[Iterator[Rows]]:
+        def prepare_all(rows: Rows) -> None:
+            self._like_header(rows)
+            if prepare:
+                prepare(rows)
+
+        file, width = self.text.file, len(self.all_names)
+        splitter = Splitter(file, self.layout.dialect, width, not self.options.verbatim, prepare=prepare_all)
+        # Other texts are decoded as they are fetched, so how far ahead that goes must not depend on the threads.
+        ahead = min(2 * parallel.threads() - 1, _MOST_AHEAD) if isinstance(self.text, Text) else 2
+        with contextlib.closing(pieces_of(self.text)) as pieces:
+            tracked = progress.track(pieces, label, file.size // CHUNK + 1) if label else pieces
+            with contextlib.closing(splitter.split(tracked, ahead if prepare else 0)) as batches:
+                yield batches
 
     @functools.cached_property
     def _totals_on_top(self) -> int:
@@ -73,13 +95,13 @@ class TextFile:
 
     def _again(self, after: int, before: int) -> Iterator[Rows]:
         """A further reading of the rows between these two lines."""
-        with contextlib.closing(self.text.chunks()) as chunks:
-            for rows in self._batches(chunks, Tally()):
-                yield rows.where(slice(*np.searchsorted(rows.facts[LINE], [after + 1, before])))
+        with self._split(lambda rows: None) as batches:
+            for rows in self._data_rows(batches, Tally()):
+                yield rows.where(slice(*np.searchsorted(rows.lines, [after + 1, before])))
 
-    def _batches(self, chunks: Iterator[Array], tally: Tally) -> Iterator[Rows]:
+    def _data_rows(self, batches: Iterator[Rows], tally: Tally) -> Iterator[Rows]:
         layout, width, waiting = self.layout, len(self.all_names), 0
-        for batch in split(chunks, self.text.file, layout.dialect, width, not self.options.verbatim):
+        for batch in batches:
             rows = self._below_header(batch, tally)
             filled = rows.facts[FILLED]
             if layout.named < width:
@@ -97,26 +119,27 @@ class TextFile:
             comments, repeats = self._comments(rows), self._repeated_headers(rows)
             if repeats and layout.header_may_be_data:
                 remark = "equals the header, but could be a row of this table and was checked as data"
-                tally.remarks.setdefault(remark, int(rows.facts[LINE, repeats[0]]))
+                tally.remarks.setdefault(remark, rows.line(repeats[0]))
                 repeats = []
             if comments or repeats:
                 tally.comment_rows += len(comments)
                 tally.repeated_headers += len(repeats)
-                tally.last_header_line = int(rows.facts[LINE, repeats[-1]]) if repeats else tally.last_header_line
+                tally.last_header_line = rows.line(repeats[-1]) if repeats else tally.last_header_line
                 rows = rows.where(~np.isin(np.arange(len(rows)), comments + repeats))
             rows.may_be_last = batch.may_be_last
             yield rows
         tally.empty_rows += waiting
 
     def _below_header(self, rows: Rows, tally: Tally) -> Rows:
-        header, units, lines = self.layout.header_line, self.layout.units_line, rows.facts[LINE]
-        if lines[0] > max(header, units):
+        header, units = self.layout.header_line, self.layout.units_line
+        if rows.line(0) > max(header, units):
             return rows
+        lines = rows.lines
         above = rows.facts[FILLED, lines < header]
         tally.title_rows += int(np.count_nonzero(above))
         tally.empty_rows += int((above == 0).sum())
         rows = rows.where(slice(int((lines <= header).sum()), None))
-        return rows.where(rows.facts[LINE] != units) if units else rows
+        return rows.where(rows.lines != units) if units else rows
 
     def _comments(self, rows: Rows) -> list[int]:
         """Among the data, a comment must look like one and must not fit the table."""
@@ -124,25 +147,26 @@ class TextFile:
             odd := np.flatnonzero(rows.facts[CELLS] != self.layout.row_width)
         ):
             return []
-        start, tag = rows.views[0, odd].T
-        first_bytes = np.where(tag < 0, rows.data[start * (tag < 0)], start & 255)
+        first_bytes = rows.data.take(rows.spans[odd, 0] & 0xFFFFFFFF, mode="clip")
         return [row for row in odd[first_bytes == ord("#")].tolist() if is_remark(rows.cells(row))]
 
     def _repeated_headers(self, rows: Rows) -> list[int]:
-        """Files that were joined end to end have them. The headings' views rule out nearly all other rows at once."""
-        if not self.layout.header_line:
-            return []
+        """Files that were joined end to end have them."""
         headings = self.layout.headings[: self.named]
-        alike: Array | None = None
-        for column, heading in enumerate(map(str.encode, headings)):
-            # A view begins with a short text's first 8 bytes, and ends with minus the length of a long one.
-            is_long = len(heading) > INLINE
-            wanted = -len(heading) if is_long else int.from_bytes(heading[:8].ljust(8, b"\0"), "little", signed=True)
-            words = rows.views[column, :, int(is_long)]
-            alike = np.flatnonzero(words == wanted) if alike is None else alike[words[alike] == wanted]
-            if not len(alike):
-                break
-        return [] if alike is None else [row for row in alike.tolist() if rows.cells(row) == headings]
+        return [row for row in np.flatnonzero(self._like_header(rows)).tolist() if rows.cells(row) == headings]
+
+    def _like_header(self, rows: Rows) -> Array:
+        """A mask of the rows that begin with the headings."""
+        if _LIKE_HEADER not in rows.found:
+            rows.found[_LIKE_HEADER] = alike = np.zeros(len(rows), np.bool_)
+            if self.layout.header_line and self.named:
+                own = rows.data, rows.spans.ravel(), rows.spans.shape[1]
+                delimited.find_rows(*own, *self._headings, alike.view(np.uint8))
+        return rows.found[_LIKE_HEADER]
+
+    @functools.cached_property
+    def _headings(self) -> tuple[Array, Array]:
+        return dictionary.spans_of(pa.array(self.layout.headings[: self.named], arrays.TEXT))
 
     def _without_totals(self, batches: Iterator[Rows]) -> Iterator[Rows]:
         """Holds back a row that may be the totals, with its footnotes, until it is known whether they end the file."""
@@ -152,7 +176,7 @@ class TextFile:
             footnotes = _footnotes(rows) if held or rows.may_be_last else 0
             room = _FOOTNOTES + 1 - sum(map(len, held)) if last and last.is_labelled else 0
             if held and footnotes == len(rows) <= room:
-                held += [rows.copy()] if footnotes else []
+                held += [rows] if footnotes else []
                 yield rows.where(slice(0))
                 continue
             yield from held
@@ -161,10 +185,10 @@ class TextFile:
                 if at >= 0 and len(rows) - at <= _FOOTNOTES + 1:
                     last, above = LastRow(rows.cells(at), self.layout), rows.where(slice(at))
                     if (last.is_labelled or at == len(rows) - 1) and last.is_worth_adding_up(above):
-                        held, rows = [rows.where(slice(at, None)).copy()], above
+                        held, rows = [rows.where(slice(at, None))], above
                         break
             yield rows
-        if last and held and self._is_totals(last, int(held[0].facts[LINE, 0])):
+        if last and held and self._is_totals(last, held[0].line(0)):
             self.tally.footnotes = sum(map(len, held)) - 1
         else:
             yield from held
@@ -188,12 +212,12 @@ class TextFile:
 
     def malformed(self, rows: Rows) -> Array:
         """Their places in the batch. Where the cause is not their width, a remark names it."""
-        wrong, lines = damage.wrong_width(rows, self.layout), rows.facts[LINE]
+        wrong = damage.wrong_width(rows, self.layout)
         for places, remark in () if self._trusts_quotes else damage.wrong_quotes(rows, self.layout):
             wrong[places] = True
-            self.tally.remarks.setdefault(remark, int(lines[places[0]]))
+            self.tally.remarks.setdefault(remark, rows.line(places[0]))
         for line in filter(None, (self.layout.doubtful_line, self.tally.wrong_totals_line)):
-            wrong |= lines == line
+            wrong |= rows.lines == line
         return np.flatnonzero(wrong)
 
     def notes(self) -> Iterator[str]:
@@ -238,7 +262,7 @@ class TextFile:
 
 def _without_line(line: int, batches: Iterator[Rows]) -> Iterator[Rows]:
     for rows in batches:
-        yield rows.where(rows.facts[LINE] != line) if len(rows) and rows.facts[LINE, 0] <= line else rows
+        yield rows.where(rows.lines != line) if len(rows) and rows.line(0) <= line else rows
 
 
 def _footnotes(rows: Rows) -> int:

@@ -1,60 +1,58 @@
-"""Reads delimited text into dictionary-encoded columns, tokenising one batch while the last is encoded."""
+"""Reads delimited text into dictionary-encoded columns."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dqengine.errors import RulesetError
-from dqengine.io.csv.encoder import Encoder
 from dqengine.io.csv.file import TextFile
 from dqengine.io.csv.options import CsvOptions
-from dqengine.io.csv.rows import Rows
 from dqengine.io.csv.text import Chunked
 from dqengine.io.qvd.header import MAX_ROWS
 from dqengine.io.source import Estimate, Source, distinct_names
-from dqengine.runtime import heap, parallel, trace
-from dqengine.table import dictionary
+from dqengine.runtime import heap, trace
+from dqengine.table import arrays, dictionary
 from dqengine.table.arrays import Array
-from dqengine.table.column import Column, Malformed, Table, folded
+from dqengine.table.column import Column, Content, Malformed, Table, folded
 from dqengine.table.dictionary import Dictionary
+from dqengine.table.encoding import LACKING, Encoded, Encoder
 from dqengine.table.reading import Reading
-from dqengine.table.values import Joined
-from dqkernels.delimited import LINE, REST_END, REST_START
+from dqengine.table.values import Held, Joined, Shown
+from dqkernels.delimited import REST_END, REST_START
 
 _MANY_ROWS, _SAMPLE_BYTES = 1_000_000, 10 << 20
 
 
 class _Loader:
-    def __init__(self, encoders: dict[str, Encoder], limit: int | None, total_bytes: int) -> None:
-        self.encoders, self.limit, self.count = encoders, limit, 0
+    def __init__(self, encoder: Encoder, names: Sequence[str], limit: int | None, total_bytes: int) -> None:
+        self.encoder, self.names, self.limit, self.count = encoder, names, limit, 0
         self._total_bytes, self._bytes = total_bytes, 0
         self._extras = Dictionary()
         self._malformed: list[tuple[Array, Array, Array]] = []
 
-    def load(self, file: TextFile, batches: Iterator[Rows], match: dict[str, str], pool: parallel.Crew) -> int:
-        positions, before = {name: i for i, name in enumerate(file.all_names)}, self.count
-        work = [(encoder, positions.get(match.get(name, name))) for name, encoder in self.encoders.items()]
-        for rows in batches:
-            if self.limit is not None:
-                rows = rows.where(slice(self.limit - self.count))
-            if len(odd := file.malformed(rows)):
-                lines, starts, ends = (rows.facts[fact, odd] for fact in (LINE, REST_START, REST_END))
-                self._malformed.append((self.count + odd, lines, self._extras.add_spans(rows.data, starts, ends)))
-            pool.finish()
-            dictionary.keep_within_memory([encoder.dictionary for encoder in self.encoders.values()])
-            self.count, self._bytes = self.count + len(rows), self._bytes + len(rows.data)
-            expected = min(self.count * self._total_bytes // max(self._bytes, 1) * 17 // 16, self.limit or MAX_ROWS)
-            # The dearest columns first, so that the threads finish together.
-            work.sort(key=lambda job: -job[0].dictionary.searched_bytes)
-            pool.start([functools.partial(_encode, rows, *job, expected) for job in work])
-            if self.count == self.limit:
-                break
-            if self.count > MAX_ROWS:
-                raise file.text.file.error(f"takes its table past the limit of {MAX_ROWS:,} rows")
-        pool.finish()
+    def load(self, file: TextFile, match: dict[str, str]) -> int:
+        """Add a file's rows, and return their count."""
+        own, before = {name: i for i, name in enumerate(file.all_names)}, self.count
+        positions = [own.get(match.get(name, name), LACKING) for name in self.names]
+        with file.opened(functools.partial(self.encoder.prepare, positions=positions)) as batches:
+            for rows in batches:
+                if self.limit is not None:
+                    rows = rows.where(slice(self.limit - self.count))
+                if len(odd := file.malformed(rows)):
+                    extras = dictionary.spans_between(rows.facts[REST_START, odd], rows.facts[REST_END, odd])
+                    self._malformed.append((self.count + odd, rows.lines[odd], self._extras.add(rows.data, extras)))
+                self.count, self._bytes = self.count + len(rows), self._bytes + len(rows.data)
+                if self.count > MAX_ROWS:
+                    raise file.text.file.error(f"takes its table past the limit of {MAX_ROWS:,} rows")
+                expected = self.count * self._total_bytes // max(self._bytes, 1) * 17 // 16
+                self.encoder.add(rows, min(expected, self.limit or MAX_ROWS), positions)
+                if self.count == self.limit:
+                    break
         return self.count - before
 
     def malformed(self) -> Malformed | None:
@@ -115,19 +113,19 @@ class CsvSource(Source):
         return table
 
     def load(self, names: Collection[str], limit: int | None = None) -> Table:
-        nulls = self.options.nulls
-        encoders = {name: Encoder(nulls) for name in self.names if name in names}
-        if len(encoders) == len(self.names):
-            encoders |= {name: Encoder(nulls) for name in self._unnamed}
-        loader = _Loader(encoders, limit, self.size)
-        with parallel.Crew() as pool:
+        nulls, wanted = self.options.nulls, [name for name in self.names if name in names]
+        if len(wanted) == len(self.names):
+            wanted += self._unnamed
+        with Encoder(len(wanted), finds_counts=not any(null.isdigit() for null in nulls)) as encoder:
+            loader = _Loader(encoder, wanted, limit, self.size)
             for index, (file, match) in enumerate(zip(self._files, self._matches, strict=True)):
                 if loader.count != limit:
-                    with trace.step("file", path=file.text.file.path) as outcome, file.opened() as batches:
-                        outcome["rows"] = rows = loader.load(file, batches, match, pool)
+                    with trace.step("file", path=file.text.file.path) as outcome:
+                        outcome["rows"] = rows = loader.load(file, match)
                     self.sizes[index] = max(self.sizes[index], rows)
         held = {name for file in self._files for name in file.all_names[: file.tally.filled]}.union(self.names)
-        columns = {name: encoder.column(name) for name, encoder in encoders.items() if name in held}
+        encoded = zip(wanted, encoder.columns, strict=True)
+        columns = {name: _column(name, column, nulls) for name, column in encoded if name in held}
         if loader.count > _MANY_ROWS:
             heap.trim()  # the buffers and the hash tables have gone
         return Table(loader.count, columns, notes=self._notes(), malformed=loader.malformed())
@@ -163,6 +161,12 @@ def _with_numbers_of(parts: Sequence[Column], whole: Column) -> Column:
     )
 
 
-def _encode(rows: Rows, encoder: Encoder, position: int | None, expected: int) -> None:
-    """The position is None for an unnamed column that only other files have."""
-    encoder.add(rows.data, Rows.blank(len(rows)).views[0] if position is None else rows.views[position], expected)
+def _column(name: str, encoded: Encoded, nulls: Sequence[str]) -> Column:
+    if encoded.counts is not None:
+        return Column(name, Shown(encoded.counts), encoded.codes, Content.CELLS, unused=[])
+    texts = encoded.dictionary.texts()
+    offsets, _ = arrays.buffers(texts)
+    given = offsets[1:] > offsets[:-1]
+    if nulls:
+        given &= ~arrays.to_mask(pc.is_in(texts, pa.array(nulls, arrays.TEXT)))
+    return Column(name, Held(texts=arrays.only(texts, given)), encoded.codes, Content.CELLS, unused=[])

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dqengine.errors import FileError
-from dqengine.io.csv.rows import Dialect, split
-from dqengine.io.csv.text import Chunked
+from dqengine.io.csv.rows import Dialect, Splitter
+from dqengine.io.csv.text import Chunked, pieces_of
 from dqengine.io.qvd.header import MAX_FIELDS
-from dqkernels.delimited import CELLS, FILLED, LINE
+from dqkernels.delimited import CELLS, FILLED
 
 BYTES = 1 << 16
 _TOP_ROWS, _TOP_COMMENTS = 100, 5000  # how far down a header is looked for
@@ -67,15 +67,15 @@ def top_rows(text: Chunked, dialect: Dialect, first_line: int) -> list[Row]:
     def read(width: int) -> list[Row]:
         rows: list[Row] = []
         comments, after_gap = 0, False
-        with contextlib.closing(text.chunks(BYTES)) as chunks:
+        with contextlib.closing(pieces_of(text, BYTES)) as pieces:
             try:
-                for batch in split(chunks, text.file, dialect, width, longest=_LONGEST_ROW):
-                    for i in range(int((batch.facts[LINE] < first_line).sum()), len(batch)):
+                for batch in Splitter(text.file, dialect, width, longest=_LONGEST_ROW).split(pieces):
+                    for i in range(int((batch.lines < first_line).sum()), len(batch)):
                         if len(rows) == _TOP_ROWS + comments:
                             return rows
-                        line, cells, filled = batch.facts[[LINE, CELLS, FILLED], i].tolist()
+                        cells, filled = batch.facts[[CELLS, FILLED], i].tolist()
                         if filled:
-                            rows.append(Row(line, batch.cells(i), cells, after_gap))
+                            rows.append(Row(batch.line(i), batch.cells(i), cells, after_gap))
                             comments += len(rows) == comments + 1 <= _TOP_COMMENTS and rows[-1].is_comment
                         after_gap = not filled
             except FileError:  # it may be the delimiter's fault; if not, loading the rows will meet it again

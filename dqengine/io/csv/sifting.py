@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,22 @@ from dqengine.io.source import Source
 from dqengine.table.arrays import Array, Mask
 from dqkernels import comparing
 
+# It runs on the threads that split the file, and is given the reader's own work for there.
+_Prepare = Callable[[Callable[[Rows], object], Rows], object]
+
 
 class _Tapped:
     """A text file whose batches pass through a function."""
 
-    def __init__(self, file: TextFile, tap: Callable[[Rows], Rows]) -> None:
-        self._file, self._tap = file, tap
+    def __init__(self, file: TextFile, tap: Callable[[Rows], Rows], prepare: _Prepare) -> None:
+        self._file, self._tap, self._prepare = file, tap, prepare
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[Iterator[Rows]]:
-        with self._file.opened() as batches:
+    def opened(self, prepare: Callable[[Rows], object]) -> Iterator[Iterator[Rows]]:
+        with self._file.opened(functools.partial(self._prepare, prepare)) as batches:
             yield map(self._tap, batches)
 
 
@@ -38,9 +42,9 @@ def is_cheap_to_read_twice(source: Source) -> bool:
     return bool(source._files[0].text.expansion <= 1)
 
 
-def _tapped(source: Any, tap: Callable[[Rows], Rows]) -> Source:
+def _tapped(source: Any, tap: Callable[[Rows], Rows], prepare: _Prepare) -> Source:
     tapped = copy.copy(source)
-    tapped._files = [_Tapped(source._files[0], tap)]
+    tapped._files = [_Tapped(source._files[0], tap, prepare)]
     return tapped
 
 
@@ -48,13 +52,18 @@ def fingerprinted(source: Any, names: Sequence[str], seed: int, prints: list[Arr
     """The same source for one reading, which also adds each batch's fingerprints of these columns to the list."""
     positions = [source._files[0].all_names.index(name) for name in names]
 
+    def fingerprints(rows: Rows) -> Array:
+        if fingerprints not in rows.found:
+            rows.found[fingerprints] = found = np.full(len(rows), seed, np.int64)
+            for position in positions:
+                comparing.fingerprint(rows.data, rows.views(position), found)
+        return rows.found[fingerprints]
+
     def tap(rows: Rows) -> Rows:
-        prints.append(found := np.full(len(rows), seed, np.int64))
-        for position in positions:
-            comparing.fingerprint(rows.data, rows.views[position].ravel(), found)
+        prints.append(fingerprints(rows))
         return rows
 
-    return _tapped(source, tap)
+    return _tapped(source, tap, lambda prepare, rows: (prepare(rows), fingerprints(rows)))
 
 
 def narrowed(source: Source, keep: Mask) -> Source:
@@ -64,10 +73,6 @@ def narrowed(source: Source, keep: Mask) -> Source:
     def tap(rows: Rows) -> Rows:
         nonlocal done
         kept, done = keep[done : done + len(rows)], done + len(rows)
-        if kept.all():
-            return rows
-        places = np.flatnonzero(kept)
-        views = np.stack([column.take(places, axis=0) for column in rows.views])  # all at once would copy every row
-        return Rows(rows.data, views, rows.facts[:, places])
+        return rows if kept.all() else rows.where(kept)
 
-    return _tapped(source, tap)
+    return _tapped(source, tap, lambda prepare, rows: None)  # few rows are kept, so none is looked up ahead

@@ -168,7 +168,7 @@ class LastRow:
 
 
 def _encoded(rows: Rows, column: int) -> tuple[arrays.Texts, Array]:
-    codes = (dictionary := Dictionary()).add(rows.data, rows.views[column])
+    codes = (dictionary := Dictionary()).add(rows.data, rows.spans[:, column])
     return dictionary.texts(), codes
 
 
