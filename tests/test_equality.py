@@ -1,4 +1,4 @@
-"""Hash tables, the sieve, DuckDB and the dictionary, against Python's own dict and set."""
+"""Hash tables, the sieve, shares and the dictionary, against Python's own dict and set."""
 
 import random
 
@@ -26,13 +26,14 @@ def draw(kind, count, spread, seed):
     return values, pa.array(values, arrays.TEXT) if kind == "text" else np.array(values, float)
 
 
-@pytest.fixture(params=["tables", "sieve", "duckdb"])
+@pytest.fixture(params=["tables", "sieve", "shares"])
 def route(request, monkeypatch):
     monkeypatch.setattr(arrays, "STEP", 512)
     if request.param == "sieve":
         monkeypatch.setattr(equality, "_FEW", 0)
-    if request.param == "duckdb":
+    if request.param == "shares":
         monkeypatch.setattr(memory, "fits", lambda size: False)
+        monkeypatch.setattr(memory, "portion", lambda size: 10_000)
 
 
 @pytest.mark.parametrize("kind", POOLS)

@@ -20,7 +20,7 @@ from dqengine.runtime.memory import scratch
 from dqengine.table import sandbox
 from dqengine.table.arrays import Mask
 from dqengine.table.clock import Clock
-from dqengine.table.column import shortened
+from dqengine.table.column import Column, count_rows, shortened
 from dqengine.table.names import ColumnNames
 
 T = TypeVar("T")
@@ -153,11 +153,14 @@ def _run(
     fetch: Callable[[duckdb.DuckDBPyRelation], T],
     is_numbered: bool,
 ) -> Answer[T]:
-    usual = {
-        (name, column.name): query_columns.typed(column, lower in query.names, lower in query.ordered)
-        for name, table in tables.items()
-        for column, lower in ((column, column.name.lower()) for column in table.columns)
-    }
+    for table in tables.values():
+        count_rows((), table.columns)  # one pass shows which values all its columns hold
+
+    def usual_type(column: Column) -> Typed:
+        return query_columns.typed(column, column.name.lower() in query.names, column.name.lower() in query.ordered)
+
+    read = {(name, column.name): column for name, table in tables.items() for column in table.columns}
+    usual = dict(zip(read, parallel.each(usual_type, read.values()), strict=True))
     named = {place: typed for place, typed in usual.items() if place[1].lower() in query.names}
     # If the query does not fit the usual types, these columns can be read in another way.
     others = {place: query_columns.as_numbers(typed.column) for place, typed in named.items() if typed.is_mixed}

@@ -9,6 +9,7 @@ from dqengine.profiling import names
 from dqengine.profiling.proposal import Proposal
 from dqengine.profiling.sample import Field, Sample
 from dqengine.profiling.writing import sql_name
+from dqengine.runtime import parallel
 from dqengine.table.arrays import Array
 
 _REACH = 10  # how many columns of its kind away the parts of a total are looked for
@@ -90,10 +91,13 @@ def _is_known_order(early: str, late: str) -> bool:
 def date_orders(sample: Sample) -> Iterator[Proposal]:
     fields = [f for f in sample.fields if f.kind == "date" and f.distinct > 1 and not names.says(f.name, names.LOAD)]
     days = [field.by_row(np.where(field.dates, field.numbers, np.nan)) for field in fields]
-    found: dict[tuple[int, int], Proposal] = {}
-    for i, j in itertools.permutations(range(len(fields)), 2):
-        if abs(i - j) <= _REACH and (proposal := _order(fields[i], fields[j], days[i], days[j])):
-            found[i, j] = proposal
+
+    def orders_from(i: int) -> dict[tuple[int, int], Proposal]:
+        near = (j for j in range(max(0, i - _REACH), min(len(fields), i + _REACH + 1)) if j != i)
+        tried = ((j, _order(fields[i], fields[j], days[i], days[j])) for j in near)
+        return {(i, j): proposal for j, proposal in tried if proposal}
+
+    found = {pair: p for some in parallel.each(orders_from, range(len(fields))) for pair, p in some.items()}
 
     # Each date is held against one other: the closest before it, of those that are usually there.
     def remoteness(i: int, j: int) -> tuple[bool, float]:
@@ -105,19 +109,20 @@ def date_orders(sample: Sample) -> Iterator[Proposal]:
 
 def _order(early: Field, late: Field, first: Array, second: Array) -> Proposal | None:
     known = ~np.isnan(first + second)
-    first, second, sides = first[known], second[known], [sql_name(late.name), sql_name(early.name)]
-    if (first % 1).any() != (second % 1).any():  # a day is not before a time on that day
+    first, second = (first, second) if known.all() else (first[known], second[known])
+    sides = [sql_name(late.name), sql_name(early.name)]
+    if (first != np.floor(first)).any() != (second != np.floor(second)).any():  # a day is not before a time on that day
         first, second, sides = np.floor(first), np.floor(second), [f"date({side})" for side in sides]
     if np.count_nonzero(second > first) < 15:
         return None
-    share = float((second >= first).mean())
+    share = np.count_nonzero(second >= first) / len(first)
     if _is_known_order(early.name, late.name):
         holds = share >= _USUAL and (second < first).sum() < (second > first).sum() / 3
     else:
         # To be late is no mistake in the data, and dates of different eras are in order whatever their rows.
         is_planned = names.says(early.name, names.PLANNED) or names.says(late.name, names.PLANNED)
         holds = share >= 0.95 and not is_planned and (second < np.roll(first, len(first) // 2)).mean() >= 0.2
-        holds &= (second < first).sum() <= 0.05 * (second > first).sum()
+        holds = holds and (second < first).sum() <= 0.05 * (second > first).sum()
     if not holds:
         return None
     name, columns = f"{{}}Before{names.label(early.name)}", [late.name, early.name]

@@ -11,6 +11,7 @@ from dqengine.profiling import names, slips
 from dqengine.profiling.proposal import Proposal, warning
 from dqengine.profiling.sample import Field, Sample
 from dqengine.profiling.writing import sql_name, sql_text
+from dqengine.runtime import parallel
 from dqengine.table import arrays, keys
 from dqengine.table.arrays import Array
 from dqengine.table.keys import MISSING
@@ -54,7 +55,7 @@ class Dependency:
 def _pairs(codes: Array) -> tuple[Array, Array]:
     """Pairs of rows that hold the same value. They are shuffled first, since neighbours agree for other reasons."""
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(codes != MISSING))
-    order = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    order = shuffled[np.argsort(codes[shuffled].astype(np.uint16), kind="stable")]  # a sample's codes are short
     equal = np.flatnonzero(codes[order[1:]] == codes[order[:-1]])
     chosen = equal[:: max(1, len(equal) // _PAIRS)] if len(equal) >= _FEWEST_REPEATS else equal[:0]
     return order[chosen], order[chosen + 1]
@@ -128,11 +129,13 @@ def _candidates(sample: Sample) -> Iterator[Dependency]:
     if not groupings:
         return
     codes = np.stack([field.codes for field in fields], axis=1)
-    agreement = np.zeros((len(groupings), len(fields)))
-    for row, on in zip(agreement, groupings, strict=True):
+
+    def agreement_with(on: Field) -> Array:
         these, those = (codes[rows] for rows in _pairs(_real_codes(on)))
         given = (these != MISSING) & (those != MISSING)
-        row[:] = ((these == those) & given).sum(axis=0) / np.maximum(given.sum(axis=0), 1)
+        return ((these == those) & given).sum(axis=0) / np.maximum(given.sum(axis=0), 1)
+
+    agreement = np.array(parallel.each(agreement_with, groupings))
     preferred = 0.1 * np.array([_identifies(on) for on in groupings])
     for judged, agrees in zip(fields, agreement.T, strict=True):
         if judged.counts[~judged.real].sum() > 0.12 * judged.given:

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from dqengine.checks.rules import text
 from dqengine.errors import RulesetError
 from dqengine.profiling import names
 from dqengine.runtime import parallel
+from dqengine.runtime.parallel import once
 from dqengine.table import arrays, clock, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Block, Plain
@@ -37,13 +37,13 @@ class Field:
         self.column, self.name = column, column.name
         if column.values.size <= _FEW_VALUES:
             held = np.flatnonzero(column.held)
-            counts, codes = column.counts[held], np.searchsorted(held, codes)
+            counts, codes = column.counts[held], (np.cumsum(column.held) - 1)[codes]
         else:
             held, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
         values, self.doubt = self._read(column.values.take(held), counts, reading)
         identities = keys.identities(values)
-        distinct = np.flatnonzero(identities == np.arange(len(held)))
-        places = np.where(identities == MISSING, MISSING, np.searchsorted(distinct, identities))
+        distinct = np.flatnonzero(is_first := identities == np.arange(len(held)))
+        places = np.where(identities == MISSING, MISSING, np.cumsum(is_first)[identities] - 1)
         self.values = values.take(distinct)
         self.counts = np.bincount(places + 1, counts, len(distinct) + 1)[1:].astype(np.int64)
         self.codes = places[codes].astype(np.int32)  # for each sampled row; MISSING where it has no value
@@ -94,12 +94,12 @@ class Field:
             found[found] = text.matches(arrays.those(self.texts, found), rf"(?i:\s*(?:{regex})\s*)")
         return found
 
-    @cached_property
+    @once
     def real(self) -> Mask:
         """The values that cannot be a stand-in for a missing one."""
         return ~self._words_like(f"{_WRITTEN_FOR_NULL}|{_SAID_FOR_NULL}")
 
-    @cached_property
+    @once
     def placeholders(self) -> Mask:
         """The values that surely are. Among short codes NA is Namibia, and a dash may be a sign."""
         if self.real.all() or self.kind in ("number", "date"):
@@ -107,12 +107,12 @@ class Field:
         lengths = pc.utf8_length(self.texts).to_numpy()
         return self._words_like(_WRITTEN_FOR_NULL) & ((lengths > 2) | (self.share(lengths <= 2) < 0.5))
 
-    @cached_property
+    @once
     def dates(self) -> Mask:
         is_date = self.column.declared in ("date", "timestamp") or self.values.format.is_date
         return clock.is_day(self.numbers) if is_date else self.values.shows(DATE)
 
-    @cached_property
+    @once
     def kind(self) -> Kind:
         if self.doubt:
             return "ambiguous"
@@ -122,28 +122,28 @@ class Field:
             return "date"
         return "number" if self.share(self.values.has_number & ~self.dates) >= _MOST else "text"
 
-    @cached_property
+    @once
     def is_whole(self) -> bool:
         return self.share(self.numbers != np.floor(self.numbers)) - self.share(~self.values.has_number) < 0.01
 
-    @cached_property
+    @once
     def is_code(self) -> bool:
         """Whether its numbers are labels, such as postcodes."""
         named = names.says(self.name, names.CODE) and not names.says(self.name, names.MEASURE)
         return self.is_whole and (named or self.share(self.values.shows(CODE)) > 0.02)
 
-    @cached_property
+    @once
     def is_label(self) -> bool:
         """Whether its values name things, as opposed to measuring them."""
         if self.kind == "number":
             return self.is_code or (self.is_whole and names.is_key(self.name))
         return self.kind == "text"
 
-    @cached_property
+    @once
     def usual_length(self) -> float:
         return float(np.median(pc.binary_length(self.texts[:200]).to_numpy()))
 
-    @cached_property
+    @once
     def some(self) -> dict[str, int]:
         """Few enough of its real values to look at one by one, with counts in proportion."""
         counts = self.counts * self.real
@@ -153,7 +153,7 @@ class Field:
         held = np.flatnonzero(counts)
         return dict(zip(self.texts.take(held).to_pylist(), counts[held].tolist(), strict=True))
 
-    @cached_property
+    @once
     def format(self) -> str | None:
         """The well-known format that most of its values have."""
         if self.kind == "text":
@@ -163,7 +163,7 @@ class Field:
                     return name
         return None
 
-    @cached_property
+    @once
     def is_sensitive(self) -> bool:
         """Whether it holds emails, IBANs or phone numbers."""
         if self.column.sensitive or self.format in ("email", "iban"):
@@ -203,19 +203,19 @@ class Sample:
     def rows(self) -> int:
         return len(self.fields[0].codes) if self.fields else 0
 
-    @cached_property
+    @once
     def day(self) -> Field | None:
         """The column that most likely says when each row came about."""
         dated = [field for field in self.fields if field.kind == "date" and field.missing_share < 0.1]
         aside = names.LOAD | names.PLANNED | {"birth", "dob"}
         return min(dated, key=lambda field: names.says(field.name, aside), default=None)
 
-    @cached_property
+    @once
     def country(self) -> Field | None:
         """The column of countries, if there are several."""
         return next((f for f in self.fields if names.says(f.name, names.COUNTRY) and f.distinct > 1), None)
 
-    @cached_property
+    @once
     def has_credits(self) -> bool:
         """Whether some rows undo others, as returns do.
 
@@ -239,12 +239,17 @@ class Sample:
                         return field
         return None
 
-    @cached_property
+    @once
     def days(self) -> Array | None:
         """Each sampled row's day."""
         return None if self.day is None else np.floor(self.day.by_row(self.day.numbers))
 
-    @cached_property
+    @once
+    def by_day(self) -> Array | slice:
+        """The sampled rows in the order of their days, if they have any."""
+        return slice(None) if self.days is None else np.argsort(self.days, kind="stable")
+
+    @once
     def is_brief(self) -> bool:
         """Whether it covers so few days that it says little about the next."""
         if self.days is None or self.table.rows > 100_000:

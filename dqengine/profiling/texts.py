@@ -97,7 +97,7 @@ def _is_closed(sample: Sample, field: Field, values: list[str]) -> bool:
 
 def is_settled(sample: Sample, field: Field, values: Mask, fewest_runs: int) -> bool:
     """Whether these values keep coming back, so that a new one would be a surprise."""
-    codes = field.codes if sample.days is None else field.codes[np.argsort(sample.days, kind="stable")]
+    codes = field.codes[sample.by_day]
     if sample.days is not None and not np.isin(np.flatnonzero(values), codes[: len(codes) // 2]).all():
         return False
     codes = codes[codes != MISSING]

@@ -1,4 +1,4 @@
-"""Finds equal numbers or equal texts: in a hash table where that fits, and otherwise through DuckDB."""
+"""Finds equal numbers or equal texts: in one hash table where that fits, and otherwise a share at a time."""
 
 import contextlib
 import itertools
@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from dqengine.runtime import memory, parallel
-from dqengine.table import arrays, database
+from dqengine.table import arrays, shares
 from dqengine.table.arrays import Array, Mask, Texts
 from dqkernels import hashing
 
@@ -43,17 +42,14 @@ def repeats(keys: Keys) -> Repeats:
     return Repeats(suspects[found.at], suspects[found.first])
 
 
-def among(these: Keys, those: Keys) -> Mask:
+def among(these: Keys, those: Keys, is_share: bool = False) -> Mask:
     """Which of these equal one of those."""
     found = np.zeros(len(these), np.bool_)
     turned = len(those) > 4 * len(these)  # the hash table is built from the smaller side
     listed, sought = (these, those) if turned else (those, these)
     for seed in itertools.count():
-        if (table := _Table.of(listed, as_numbers(listed, seed))) is None:
-            sql = f"SELECT i FROM ({_known('a', these)}) SEMI JOIN ({_known('b', those)}) USING (k)"
-            for (rows,) in database.query(sql, a=_numbered(these), b=_numbered(those)):
-                found[rows] = True
-            break
+        if (table := _Table.of(listed, as_numbers(listed, seed), is_share)) is None:
+            return _among_by_shares(these, those)
         hits = table.find(as_numbers(sought, seed))
         if _agree(sought, listed, hits) and (not turned or _agree(listed, listed, table.repeats)):
             found[hits.first if turned else hits.at] = True
@@ -63,28 +59,40 @@ def among(these: Keys, those: Keys) -> Mask:
     return found
 
 
-def _repeats(keys: Keys, numbers: Array) -> Repeats:
-    for seed in itertools.count(1):  # if two different texts share a hash, all are hashed anew
-        if (table := _Table.of(keys, numbers)) is None:
-            break
+def _among_by_shares(these: Keys, those: Keys) -> Mask:
+    count, found = shares.count_for(these, those), np.zeros(len(these), np.bool_)
+    mine, theirs = (shares.Shares(keys, as_numbers(keys), count) for keys in (these, those))
+    for number in range(count):
+        places, some = mine.share(number)
+        _put(found, places, among(some, theirs.share(number)[1], is_share=True))
+    return mine.restored(found)
+
+
+def _repeats(keys: Keys, numbers: Array, is_share: bool = False) -> Repeats:
+    seeds = itertools.count(1)
+    while table := _Table.of(keys, numbers, is_share):
         if _agree(keys, keys, table.repeats):
             return table.repeats
-        numbers = as_numbers(keys, seed)
-    known, firsts = _known("t", keys), np.full(len(keys), -1, np.int32)
-    groups = f"SELECT k, min(i) AS first FROM ({known}) GROUP BY k HAVING count(*) > 1"
-    sql = f"SELECT i, first FROM ({known}) JOIN ({groups}) USING (k) WHERE i > first ORDER BY i"
-    for at, first in database.query(sql, t=_numbered(keys)):
-        firsts[at] = first
-    return Repeats(at := np.flatnonzero(firsts >= 0).astype(np.int32), firsts[at])
+        numbers = as_numbers(keys, next(seeds))  # two different texts share a hash, so all are hashed anew
+    dealt, firsts = shares.Shares(keys, numbers, count := shares.count_for(keys)), np.full(len(keys), -1, np.int32)
+    for number in range(count):
+        places, some = dealt.share(number)
+        at, first = _repeats(some, as_numbers(some), is_share=True)
+        if len(at):
+            _put(firsts, places[at], dealt.positions(places)[first])
+    firsts = dealt.restored(firsts)
+
+    def repeated(part: slice, at: Array, first: Array) -> int:
+        found = np.flatnonzero(firsts[part] >= 0) + part.start
+        at[: len(found)], first[: len(found)] = found, firsts[found]
+        return len(found)
+
+    return _listed(repeated, len(keys))
 
 
-def _numbered(keys: Keys) -> pa.Table:
-    stored = keys if isinstance(keys, np.ndarray) else keys.view(pa.large_binary())
-    return pa.table({"i": np.arange(len(keys), dtype=np.int32), "k": stored})
-
-
-def _known(table: str, keys: Keys) -> str:
-    return f"FROM {table} WHERE {{share}} AND " + ("NOT isnan(k)" if isinstance(keys, np.ndarray) else "k IS NOT NULL")
+def _put(target: Array, places: Array, items: Array) -> None:
+    """A stretch at a time, so that the pages of temporary files can be released in between."""
+    parallel.in_slices(lambda part: target.__setitem__(places[part], items[part]), len(places))
 
 
 def as_numbers(keys: Keys, seed: int = 0) -> Array:
@@ -164,14 +172,14 @@ class _Table:
         self.dense, self.low = bool(span), span.start if span else 0
 
     @classmethod
-    def of(cls, keys: Keys, numbers: Array) -> "_Table | None":
-        """A table of these keys, or None if it would not fit in memory."""
+    def of(cls, keys: Keys, numbers: Array, is_share: bool) -> "_Table | None":
+        """A table of these keys, or None if it would not fit in memory. A share of the keys is made to fit."""
         span, ample = _dense(numbers, 4), 1 << (2 * len(numbers)).bit_length()
         key_bytes = 0 if span else 8 if keys is numbers else 8 + keys.nbytes // max(len(keys), 1)
         # Many repeats of few numbers are far faster in a table that stays in the cache.
         cached = [size for size in (1 << 16, 1 << 21, 1 << 24) if 8 * size <= ample]
         for size in [len(span)] if span else [*cached, ample]:
-            if not memory.fits(4 * size + key_bytes * min(size // 2, len(keys))):
+            if not is_share and not memory.fits(4 * size + key_bytes * min(size // 2, len(keys))):
                 break
             if (table := cls(numbers, span, size))._fill(may_be_too_small=not span and size < ample):
                 return table

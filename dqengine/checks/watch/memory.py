@@ -11,7 +11,7 @@ import zlib
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from pydantic import ConfigDict, TypeAdapter
+from dqengine.runtime.models import serializer, validator
 
 from dqengine.checks.watch.figures import Period, Totals
 from dqengine.checks.watch.periods import Calendar, Per
@@ -184,7 +184,6 @@ def _newest(by_period: dict[int, T], most: int) -> dict[int, T]:
 
 @dataclass
 class Store:
-    __pydantic_config__ = ConfigDict(ser_json_inf_nan="constants")
 
     version: int = VERSION
     memory: Memory = field(default_factory=Memory)
@@ -195,14 +194,14 @@ class Store:
         """Raises ValueError, whose message completes a sentence about the file."""
         try:
             text = gzip.decompress(data)
-            if (version := _VERSION_OF.validate_json(text).version) == VERSION:
-                return _STORE.validate_json(text)
+            if (version := validator(_Versioned).validate_json(text).version) == VERSION:
+                return validator(Store).validate_json(text)
         except (OSError, EOFError, zlib.error, ValueError):
             raise ValueError("is damaged, or was not written by dqengine") from None
         raise ValueError(f"is of version {version}, which a later release of dqengine wrote")
 
     def to_bytes(self) -> bytes:
-        return gzip.compress(_STORE.dump_json(self), compresslevel=1, mtime=0)
+        return gzip.compress(serializer(Store).to_json(self), compresslevel=1, mtime=0)
 
     def before(self, day: int) -> Memory:
         """The past that a run on this day is judged against."""
@@ -234,4 +233,3 @@ class _Versioned:
     version: int
 
 
-_VERSION_OF, _STORE = TypeAdapter(_Versioned), TypeAdapter(Store)
