@@ -1,4 +1,4 @@
-"""Deals keys that are too many for memory into shares. Equal keys fall into the same share, so each can be taken alone."""
+"""Deals keys that are too many for memory into shares. Equal keys are in one share, so each can be taken alone."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def count_for(*sides: Array | Texts) -> int:
 
 
 class Shares:
-    """The keys of each slice, put in the order of their shares. Reading all the shares then reads the keys just once."""
+    """The keys of each slice, put in the order of their shares. Reading all the shares then reads each key once."""
 
     def __init__(self, keys: Array | Texts, numbers: Array, count: int) -> None:
         """`numbers` are equal where the keys are. A key whose number is NaN is in no share."""

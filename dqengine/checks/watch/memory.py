@@ -11,10 +11,9 @@ import zlib
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from dqengine.runtime.models import serializer, validator
-
 from dqengine.checks.watch.figures import Period, Totals
 from dqengine.checks.watch.periods import Calendar, Per
+from dqengine.runtime.models import serializer, validator
 
 T = TypeVar("T")
 
@@ -184,7 +183,6 @@ def _newest(by_period: dict[int, T], most: int) -> dict[int, T]:
 
 @dataclass
 class Store:
-
     version: int = VERSION
     memory: Memory = field(default_factory=Memory)
     night: Night | None = None
@@ -231,5 +229,3 @@ class Store:
 @dataclass
 class _Versioned:
     version: int
-
-
