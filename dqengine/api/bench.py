@@ -9,9 +9,8 @@ from dqengine.io import files
 from dqengine.runtime.memory import scratch
 
 
-def bench(calibration: PathLike | None = None, *, seconds: float = 55, temp: PathLike | None = None) -> Calibration:
+def bench(calibration: PathLike | None = None, *, seconds: float = 20, temp: PathLike | None = None) -> Calibration:
     """Measure this machine on generated data, and save what `plan` needs: by default, in the user's data folder."""
-    from dqengine.api.validate import validate
     from dqengine.capacity import benching
 
     path = usual_path() if calibration is None else Path(calibration)
@@ -23,6 +22,6 @@ def bench(calibration: PathLike | None = None, *, seconds: float = 55, temp: Pat
         except FileError:
             raise RulesetError(f"{path}: is there already, and is not a calibration; choose another name") from None
     with scratch.folder(None if temp is None else Path(temp)) as folder, files.explained(folder, "write there"):
-        measured = benching.measure(folder, seconds, validate)
+        measured = benching.measure(folder, seconds)
     measured.save(path)
     return measured

@@ -1,1 +1,1 @@
-"""Predicts a job's time, memory and output from its inputs' headers and a calibration of the machine."""
+"""Predicts a job's time, memory and output, by rehearsing it on miniatures of its tables."""

@@ -11,7 +11,7 @@ from dqengine.runtime import terminal
 def declare(parser: argparse.ArgumentParser) -> None:
     options.add_calibration(parser)
     options.add_json(parser)
-    parser.add_argument("--seconds", type=float, default=55, metavar="N", help="about how long to measure (55)")
+    parser.add_argument("--seconds", type=float, default=20, metavar="N", help="about how long to measure (20)")
     parser.add_argument("--temp", type=Path, metavar="DIR", help="where to write its data (the temporary folder)")
 
 

@@ -18,10 +18,17 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--growth", metavar="RATE", help="of the rows, such as 5%%/month")
     parser.add_argument("--verdict-only", action="store_true", help="for a check that writes no outputs")
     parser.add_argument("--out", type=Path, metavar="DIR", help="the check's output folder, to learn from its history")
+    parser.add_argument("--format", default="qvd", help="as for check")
+    parser.add_argument("--split", action="store_true", help="as for check")
+    parser.add_argument("--certified", metavar="DIR", help="as for check, but nothing is written there")
+    parser.add_argument("--issues", type=Path, metavar="FILE.xlsx", help="as for check, but it is not written")
+    parser.add_argument("--per-file", action="store_true", help="as for check")
+    parser.add_argument("--temp", type=Path, metavar="DIR", help="where to rehearse (the system's temporary folder)")
 
 
 def run(args: argparse.Namespace) -> int:
     given = options.chosen(args, "out now scale threads window memory growth verdict_only calibration")
+    given |= options.chosen(args, "format split certified issues per_file temp")
     found = dqengine.plan(
         args.ruleset, options.pairs("--source", args.source), variables=options.pairs("--var", args.var), **given
     )

@@ -1,0 +1,39 @@
+"""A job's figures at any scale, from its rehearsals at a few."""
+
+import bisect
+from collections.abc import Mapping
+from typing import TypeVar
+
+from dqengine.capacity.rehearsal import START, Figures
+
+K = TypeVar("K")
+
+# A larger table fits the processor's caches less well, so each row costs a little more: 12% at ten times the rows.
+_SLOWING = 0.05
+
+
+class Curve:
+    def __init__(self, rehearsed: Mapping[float, Figures]) -> None:
+        self.rehearsed, self.scales = rehearsed, sorted(rehearsed)
+
+    def at(self, scale: float) -> Figures:
+        """Each figure lies on the straight line through the two nearest rehearsals."""
+        if scale <= self.scales[0] or len(self.scales) == 1:
+            return self.rehearsed[self.scales[0]]
+        place = min(bisect.bisect_left(self.scales, scale), len(self.scales) - 1)
+        low, high = self.scales[place - 1 : place + 1]
+        small, large, steps = self.rehearsed[low], self.rehearsed[high], (scale - high) / (high - low)
+        slower_steps = steps * max(1, scale / high) ** _SLOWING
+        seconds = _along(small.seconds, large.seconds, slower_steps) | {START: large.seconds[START]}
+        # A stage that hardly grows seems by chance to grow or to shrink. The chances cancel only in the sum of all.
+        growth = large.total_seconds - large.seconds[START] - (small.total_seconds - small.seconds[START])
+        grown = sum(seconds.values()) - large.total_seconds
+        if steps > 0 and 0 < growth * slower_steps < grown:
+            share = growth * slower_steps / grown
+            seconds = {stage: was + (seconds[stage] - was) * share for stage, was in large.seconds.items()}
+        peaks = _along(small.peaks, large.peaks, steps) | {START: large.peaks[START]}
+        return Figures(seconds, peaks, _along(small.outputs, large.outputs, steps))
+
+
+def _along(small: Mapping[K, float], large: Mapping[K, float], steps: float) -> dict[K, float]:
+    return {key: figure + max(0, figure - small.get(key, figure)) * steps for key, figure in large.items()}
