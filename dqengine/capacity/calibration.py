@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, ValidationError
 
 from dqengine.engine.result import Model
 from dqengine.errors import FileError, RulesetError
 from dqengine.io import files
+from dqengine.runtime.models import Field, ValidationError
 
 VERSION = 2
 NEW_BYTE = "new byte"  # what it costs more to touch a byte of long-idle memory than one that was just freed

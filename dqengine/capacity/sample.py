@@ -58,12 +58,11 @@ class Sample:
     def distinct_at(self, name: str, scale: float) -> float:
         """Keys grow with the rows, amounts with their square root, and categories and days not at all."""
         distinct, values = self._distinct[name], self.table.columns[name].values
-        if distinct > self.rows / 2:
-            return distinct * scale
-        if distinct < max(FEW, self.rows / 100):
-            return min(distinct, self.rows * scale)
         is_amount = values.has_number.any() and not values.extent[2]
-        return distinct * (math.sqrt(scale) if is_amount else scale)
+        if distinct > self.rows * (0.9 if is_amount else 0.5):
+            return distinct * scale
+        growth = 1 if distinct < max(FEW, self.rows / 100) else math.sqrt(scale) if is_amount else scale
+        return min(distinct * growth, self.rows * scale)
 
     def resized(self, scale: float, aim: float) -> dict[str, Column]:
         """The columns with `scale` times the rows, as a miniature of the table at the larger scale `aim`.
