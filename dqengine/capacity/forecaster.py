@@ -90,7 +90,16 @@ class Forecaster:
         for _ in progress.track(range(ROUNDS + skipped), "Rehearsing", ROUNDS + skipped):
             if len(rounds) <= skipped or time.perf_counter() < deadline:
                 rounds.append([rehearse(task, copied, bool(asked.certified)) for task in tasks.values()])
-        return dict(zip(tasks, map(Figures.median, zip(*rounds[skipped:], strict=True)), strict=True))
+        medians = map(Figures.median, zip(*rounds[skipped:], strict=True))
+        return {scale: self._with_full_records(found, scale) for scale, found in zip(tasks, medians, strict=True)}
+
+    def _with_full_records(self, figures: Figures, scale: float) -> Figures:
+        asked, outputs = self.question, dict(figures.outputs)
+        for name, sample in self.job.samples.items():
+            copies = (asked.options["format"] == "qvd") * (1 + asked.options["split"]) + (name in self.plan.certified)
+            if outputs[name]:
+                outputs[name] += copies * sample.bytes_saved(scale, max(scale, asked.scale))
+        return replace(figures, outputs=outputs)
 
     def _predicted(self, scale: float, threads: int) -> tuple[Figures, float]:
         """The figures on the calibrated machine, and how many more seconds the job takes there after a pause."""
@@ -199,7 +208,7 @@ class Forecaster:
                 peak_bytes=round(figures.peaks.get((table, stage), 0) * self.memory_factor),
             )
             for (table, stage), spent in figures.seconds.items()
-            if table == name
+            if table == name and spent >= 0.0005
         }
         return TableForecast(
             rows=round(self.job.samples[name].rows * self.question.scale),

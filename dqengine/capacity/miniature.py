@@ -18,13 +18,15 @@ from dqengine.qlik import model_tables
 from dqengine.ruleset.audit import AuditSpec
 from dqengine.ruleset.csv import CsvSpec
 from dqengine.ruleset.model import Ruleset, TableSpec
+from dqengine.runtime import memory
 from dqengine.table import arrays, keys
 from dqengine.table.arrays import Texts
 from dqengine.table.codes import Listed
 from dqengine.table.column import Column, Table
 
-MOST_ROWS, MOST_CELLS, MOST_BYTES = 4_000_000, 30_000_000, 300_000_000  # of the largest miniature
-SMALLER = 4  # how many times smaller the second miniature is
+MOST_ROWS, MOST_CELLS, MOST_BYTES = 8_000_000, 60_000_000, 600_000_000  # of the larger miniature
+_STEP = 4  # each miniature is at least so many times smaller than the next one, or than the job
+_ROOMY = 4 << 30  # with less free memory than this, the miniatures are smaller in proportion
 _ORPHANS = 1000  # a table that others refer to lacks one row in so many, since looking into orphans takes time
 
 
@@ -43,8 +45,10 @@ class Miniatures:
         rows = max(estimate.rows for estimate in estimates.values())
         cells = sum(estimates[name].rows * len(table.source.names) for name, table in tables.items())
         size = sum(max(estimates[name].bytes, table.source.size) for name, table in tables.items())
-        largest = min(MOST_ROWS / max(rows, 1), MOST_CELLS / max(cells, 1), MOST_BYTES / max(size, 1))
-        pair = [largest / SMALLER, largest] if scale > largest or must_grow else []
+        most = min(MOST_ROWS / max(rows, 1), MOST_CELLS / max(cells, 1), MOST_BYTES / max(size, 1))
+        most *= min(1, memory.available() / _ROOMY)
+        largest = min(max(scale, most) / _STEP, most)  # below a quarter of the most, growth is lost in the noise
+        pair = [largest / _STEP, largest] if scale > largest or must_grow else []
         self.scales = sorted({*pair, scale} if scale <= largest else pair)
         self.samples = {
             # A text file's rows are only estimated, so the limit leaves room to find its end.

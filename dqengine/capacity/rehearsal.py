@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle  # type: ignore[import-untyped]
+
 from dqengine.errors import FileError
 
 Stage = tuple[str, str]  # the table, which is empty for the work of the whole run, and what is being done
@@ -45,10 +47,8 @@ class Figures:
 
 def rehearse(options: Mapping[str, Any], copied: Sequence[str] = (), has_set: bool = False) -> Figures:
     """`options` are those of `validate`. The `copied` tables have a certified copy, and `has_set` is for the set."""
-    import cloudpickle  # it can send a plug-in's function, which the other process could not import
-
     quiet = {"DQENGINE_ALERT": "", "OPENLINEAGE_DISABLED": "true"}
-    task = cloudpickle.dumps((options, copied, has_set))
+    task = cloudpickle.dumps((options, copied, has_set))  # plain pickle could not send a plug-in's function
     started = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-P", "-c", _PROGRAM, "rehearse"],

@@ -10,7 +10,6 @@ import numpy as np
 from dqengine.checks.check import Scope
 from dqengine.engine.plan import TablePlan
 from dqengine.io.source import Estimate
-from dqengine.runtime import parallel
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Listed
@@ -47,10 +46,11 @@ class Sample:
         self.table = source.read(source.names, plan.default, plan.readings, limit)
         self.seconds_a_row = (time.perf_counter() - started) / max(self.table.rows, 1)
         self.rows = self.table.rows if self.table.rows < limit else max(estimate.rows, limit)  # of the whole table
-        ids = dict(zip(self.table.columns, parallel.each(_ids, self.table.columns.values()), strict=True))
-        self._is_new = {name: first_sightings(ids[name]) for name in ids}
-        stored = estimate.columns
-        self._distinct = {name: stored[name].distinct if stored else _chao(ids[name], self.rows) for name in ids}
+        self._is_new: dict[str, Mask] = {}
+        self._distinct: dict[str, float] = {}  # in the whole table
+        for name, column in self.table.columns.items():
+            self._is_new[name] = first_sightings(ids := _ids(column))
+            self._distinct[name] = estimate.columns[name].distinct if estimate.columns else _chao(ids, self.rows)
 
     def rows_at(self, scale: float) -> int:
         return max(round(self.rows * scale), min(self.rows, FEW))
@@ -58,11 +58,24 @@ class Sample:
     def distinct_at(self, name: str, scale: float) -> float:
         """Keys grow with the rows, amounts with their square root, and categories and days not at all."""
         distinct, values = self._distinct[name], self.table.columns[name].values
+        spec = self.plan.spec
+        groupings = filter(None, [spec.segment_by, *(getattr(gate, "by", None) for gate in spec.gates.values())])
+        if name in map(self.plan.names.find, groupings):  # a category, however few rows there are to show it
+            return min(distinct, self.rows * scale)
         is_amount = values.has_number.any() and not values.extent[2]
         if distinct > self.rows * (0.9 if is_amount else 0.5):
             return distinct * scale
         growth = 1 if distinct < max(FEW, self.rows / 100) else math.sqrt(scale) if is_amount else scale
         return min(distinct * growth, self.rows * scale)
+
+    def _share(self, name: str, scale: float, aim: float) -> float:
+        """How many distinct values a column has in a miniature."""
+        return max(1, min(self._distinct[name], FEW), self.distinct_at(name, aim) * scale / aim)
+
+    def bytes_saved(self, scale: float, aim: float) -> float:
+        """How much shorter a miniature's QVD is than its share, because fewer values need fewer bits in each row."""
+        ratios = (self.distinct_at(name, aim) / self._share(name, scale, aim) for name in self.table.columns)
+        return self.rows_at(scale) * sum(math.log2(max(ratio, 1)) for ratio in ratios) / 8
 
     def resized(self, scale: float, aim: float) -> dict[str, Column]:
         """The columns with `scale` times the rows, as a miniature of the table at the larger scale `aim`.
@@ -72,10 +85,10 @@ class Sample:
         """
         rows, random, columns = self.rows_at(scale), np.random.default_rng(1), dict(self.table.columns)
         for names, is_key in self._groups() if rows else ():
-            wanted = {n: max(min(self._distinct[n], FEW), self.distinct_at(n, aim) * scale / aim) for n in names}
+            wanted = {name: self._share(name, scale, aim) for name in names}
             is_new = {name: self._is_new[name] for name in names}
             if rows > self.table.rows:
-                shortfalls = {name: wanted[name] / np.count_nonzero(is_new[name]) for name in names}
+                shortfalls = {name: wanted[name] / int(is_new[name].sum()) for name in names}
                 copies = math.ceil(min(rows / self.table.rows, math.inf if is_key else max(shortfalls.values())))
                 for name in names if copies > 1 else ():
                     columns[name] = _copied(columns[name], copies, renews=shortfalls[name] > 1.1)
