@@ -1,5 +1,7 @@
 """Works out each output field's symbols, so that the file has the shape of one that Qlik wrote."""
 
+import itertools
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -61,7 +63,10 @@ def plan(column: Column) -> Planned:
 
     def stored() -> Array:
         """NULL, like a value that is not kept, gets 0."""
-        records.number_kept(keep.view(np.uint8), -bias, indices := np.empty(len(keep), np.int32))
+        indices, parts = np.empty(len(keep), np.int32), arrays.slices(len(keep))
+        firsts = itertools.accumulate((np.count_nonzero(keep[part]) for part in parts), initial=-bias)
+        jobs = ((keep[part].view(np.uint8), first, indices[part]) for part, first in zip(parts, firsts, strict=False))
+        parallel.each(lambda job: records.number_kept(*job), jobs)
         indices[at] = indices[first]
         return indices
 
@@ -75,23 +80,32 @@ def plan(column: Column) -> Planned:
     )
 
 
+class _Room:
+    """Hands out parts of a few long arrays, since only long ones are moved to disk under a memory limit."""
+
+    def __init__(self) -> None:
+        self._free, self._given, self._lock = arrays.NO_BYTES, 0, threading.Lock()
+
+    def take(self, size: int) -> Array:
+        with self._lock:
+            if len(self._free) < size:
+                self._free = np.empty(max(size, min(self._given, 1 << 26)), np.uint8)
+            taken, self._free, self._given = self._free[:size], self._free[size:], self._given + size
+        return taken
+
+
 def _encode(column: Column, keep: Mask) -> tuple[list[Array], tuple[str, ...]]:
     """The kept values as symbols, and the tags that hold for them."""
-    values = column.written
+    values, room = column.written, _Room()
     as_text = _too_close_for_doubles(values, keep)
 
     def encode(part: slice) -> tuple[Array, set[str]]:
         picks = part.start + np.flatnonzero(keep[part])
-        return _encode_run(values.take(picks), as_text[picks], column) if len(picks) else (arrays.NO_BYTES, set(_TAGS))
+        return _encode_run(values.take(picks), as_text[picks], column, room)
 
-    true, heaps, length, room = set(_TAGS), [], 0, arrays.NO_BYTES
-    for data, holding in parallel.ordered(encode, arrays.slices(values.size)):
-        if len(room) < len(data):  # few long arrays, since those are what a memory limit moves to disk
-            room = np.empty(max(len(data), min(length, 1 << 26)), np.uint8)
-        heaps.append(kept := room[: len(data)])
-        kept[:], room, length = data, room[len(data) :], length + len(data)
-        true &= holding
-    return heaps, tuple(tag for tag in _TAGS if length and tag in true)
+    encoded = parallel.each(encode, (part for part in arrays.slices(values.size) if keep[part].any()))
+    tags = (tag for tag in _TAGS if encoded and all(tag in holding for _, holding in encoded))
+    return [data for data, _ in encoded], tuple(tags)
 
 
 def _too_close_for_doubles(values: Values, keep: Mask) -> Mask:
@@ -107,7 +121,7 @@ def _too_close_for_doubles(values: Values, keep: Mask) -> Mask:
     return values.long | (shared & values.keyed_by_text)
 
 
-def _encode_run(values: Values, as_text: Mask, column: Column) -> tuple[Array, set[str]]:
+def _encode_run(values: Values, as_text: Mask, column: Column, room: _Room) -> tuple[Array, set[str]]:
     """The symbols' bytes, and the tags that hold for all of them."""
     numbers, texts = values.numbers, values.texts
     numeric = np.isfinite(numbers) & ~as_text
@@ -121,8 +135,9 @@ def _encode_run(values: Values, as_text: Mask, column: Column) -> tuple[Array, s
         raise FileError(found + f' in "{column.name}" {problem}')
     with np.errstate(invalid="ignore"):
         kinds = np.where(numbers.astype(np.int32) == numbers, np.uint8(symbols.INT), np.uint8(symbols.DOUBLE)) * numeric
-    data = np.empty(2 * len(kinds) + 4 * int(kinds.sum()) + len(text_bytes), np.uint8)
-    size = symbols.encode(kinds + arrays.present(texts) * np.uint8(symbols.TEXT), numbers, offsets, heap, data)
+    has_text = arrays.present(texts)
+    data = room.take(len(kinds) + 4 * int(kinds.sum()) + np.count_nonzero(has_text) + len(text_bytes))
+    size = symbols.encode(kinds + has_text * np.uint8(symbols.TEXT), numbers, offsets, heap, data)
 
     low, high, whole = values.extent
     dated = values.format.is_date and bool(clock.is_day(np.array([low, high])).all())
