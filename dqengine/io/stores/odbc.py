@@ -30,6 +30,7 @@ _POSTGRES_FORMS = postgres.COMMON | {
     "money": "{0}::numeric::text",
     postgres.ZONED: f"({postgres.COMMON[postgres.ZONED]}) AT TIME ZONE 'UTC'",
 }
+_HARD_LETTERS = "\u00e9\u4e2d\U0001f600"  # of two, three and four bytes
 _POSTGRES_TYPES = {"boolean": pa.bool_(), postgres.ZONED: pa.timestamp("us", "UTC")}
 _POSTGRES_MEANINGS: dict[str, Meaning] = {**postgres.MEANINGS, "real": "double", "double precision": "double"}
 
@@ -99,20 +100,30 @@ class _Odbc(Client):
             with contextlib.suppress(self._odbc.Error):
                 connection.rollback()
 
-    def _reader(self, connection: Any, sql: str, **options: Any) -> Any:
+    def _reader(self, connection: Any, sql: str, utf8: bool = False, **options: Any) -> Any:
+        """Whether a driver's narrow text is UTF-8 depends on the system's locale, so the default is UTF-16."""
         return connection.read_arrow_batches(
             sql,
             max_bytes_per_batch=max(memory.portion(_BUFFER_BYTES), 64 * self._room),
-            max_text_size=self._room,
+            max_text_size=2 * self._room if utf8 else self._room,
             max_binary_size=self._room,
             falliable_allocations=True,
-            payload_text_encoding=self._odbc.TextEncoding.UTF16,  # the other one depends on the system's locale
+            payload_text_encoding=self._odbc.TextEncoding.UTF8 if utf8 else self._odbc.TextEncoding.UTF16,
             **options,
         )
 
-    def _ask(self, connection: Any, sql: str) -> pa.Table:
-        reader = self._reader(connection, sql, batch_size=1, fetch_concurrently=False)
+    def _ask(self, connection: Any, sql: str, utf8: bool = False) -> pa.Table:
+        reader = self._reader(connection, sql, utf8, batch_size=1, fetch_concurrently=False)
         return pa.Table.from_batches(list(reader), reader.schema)
+
+    def _gives_utf8(self, connection: Any) -> bool:
+        """Whether PostgreSQL's text arrives unchanged without the detour through UTF-16, which is slow."""
+        if not self._is_postgres or self._ask(connection, "SHOW server_encoding")[0][0].as_py() != "UTF8":
+            return False
+        sql = "SELECT " + " || ".join(f"chr({ord(letter)})" for letter in _HARD_LETTERS)
+        with contextlib.suppress(self._odbc.Error, pa.ArrowException, UnicodeError):
+            return bool(self._ask(connection, sql, utf8=True)[0][0].as_py() == _HARD_LETTERS)
+        return False
 
     def _query(self) -> str:
         return self.query("`" if re.search("mysql|maria|databricks", self._text, re.IGNORECASE) else '"')
@@ -147,7 +158,7 @@ class _Odbc(Client):
                     [(own.name, pa.string() if said.meaning else _widest(own.type)) for own, said in pairs]
                 )
 
-            reader = self._reader(connection, sql, map_schema=to_fetch)
+            reader = self._reader(connection, sql, self._gives_utf8(connection), map_schema=to_fetch)
             pairs = zip(reader.schema, fields, strict=True)
             schema = pa.schema([(own.name, _POSTGRES_TYPES.get(field.type, own.type)) for own, field in pairs])
             yield pa.RecordBatch.from_pylist([], schema)  # so that an empty result has its types too
