@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +19,7 @@ from dqengine.report import differences
 from dqengine.report.differences import Diff, Side
 from dqengine.runtime import memory, parallel
 from dqengine.table import parsing
+from dqengine.table.arrays import Array
 from dqengine.table.clock import Clock
 from dqengine.table.column import Content, Table
 from dqengine.table.comparing import rows
@@ -144,8 +145,16 @@ def _compare(reader: Reader, key: list[str], others: list[str], keeps_rows: bool
     with parallel.suited_to(max(table.grain for table in reader.tables)):
         if not singly:
             return replace(rows.compare(pairs[: len(key)], pairs[len(key) :]), source_rows=source_rows), pairs
-        found, more = rows.compare_singly(pairs, [functools.partial(reader.pair, name) for name in others])
+        found, more = rows.compare_singly(pairs, others, reader.pair, functools.partial(_sameness, reader))
     return found, [*pairs, *more]
+
+
+def _sameness(reader: Reader, partners: Array) -> Callable[[str], bool]:
+    from dqengine.io.parquet.sameness import Sameness
+    from dqengine.io.parquet.source import ParquetSource
+
+    sameness = Sameness([source for source in reader.sources if isinstance(source, ParquetSource)], partners)
+    return lambda name: sameness.holds(name, reader.right_names[name])
 
 
 def _side(given: Any, source: Source, table: Table, known: Collection[str]) -> Side:

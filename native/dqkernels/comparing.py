@@ -117,3 +117,16 @@ def fingerprint(data: Bytes, views: Ints, prints: OutInts) -> None:
                 state, at = _mix(state ^ inner_word(data, at)), at + 8
             first = inner_word(data, last)
         prints[i] = _mix(state ^ first)
+
+
+@kernel
+def checksum(words: Ints, pairs: Int32s, seed: int) -> int:
+    """Hash each row's word with the number of its pair, and combine the hashes in a way that ignores their order.
+
+    A row that has no partner has a negative number, and is left out.
+    """
+    total = 0
+    for i in range(len(words)):
+        mixed = _mix(_mix(pairs[i] ^ seed) ^ words[i])
+        total ^= _mix(mixed) if pairs[i] >= 0 else 0
+    return total

@@ -70,16 +70,16 @@ def load(parts: Sequence[Part], types: Mapping[str, pa.DataType], zone: str) -> 
     rows, every = sum(section.rows for part in parts for section in part.sections), list[Collector]()
 
     def load_lane(lane: Lane) -> dict[str, Column]:
-        batches = _decoded(parts, lane, types)
-        first = next(batches, None) or {name: pa.nulls(0, types[name]) for name in lane.names}
+        decoded = _decoded(parts, lane, types)
+        first = next(decoded, None) or {name: pa.nulls(0, types[name]) for name in lane.names}
         own = {name: Collector.of(types[name], rows, first[name]) for name in lane.names}
         every.extend(own.values())
 
         def prepare(group: list[Batch]) -> list[Any]:
             return [one.prepare([batch[name] for batch in group]) for name, one in own.items()]
 
-        groups = _grouped(itertools.chain([first], batches), lane.step)
-        with contextlib.closing(batches):
+        groups = _grouped(itertools.chain([first], decoded), lane.step)
+        with contextlib.closing(decoded):
             for prepared in parallel.ordered(prepare, groups, ahead=1, most=LOOKED_UP_AHEAD):
                 for one, chunk in zip(own.values(), prepared, strict=True):
                     one.add(chunk)
@@ -101,37 +101,36 @@ def load(parts: Sequence[Part], types: Mapping[str, pa.DataType], zone: str) -> 
     return {name: columns[name] for name in types}
 
 
+def batches(part: Part, section: Section, lane: Lane, types: Mapping[str, pa.DataType]) -> Iterator[Batch]:
+    """A lane's columns in one section, under the table's names and in its types."""
+    (parquet, own, _), step = part, lane.step
+    if not (present := [own[name] for name in lane.names if name in own]):
+        for start in range(0, section.rows, step):
+            yield {name: pa.nulls(min(step, section.rows - start), types[name]) for name in lane.names}
+        return
+    for batch in parquet.batches(section, present, step):
+        chunks = {name: batch[own[name]] if name in own else pa.nulls(len(batch[present[0]])) for name in lane.names}
+        yield {name: _converted(chunk, types[name], name, parquet.file) for name, chunk in chunks.items()}
+
+
 def _decoded(parts: Sequence[Part], lane: Lane, types: Mapping[str, pa.DataType]) -> Generator[Batch]:
     """A lane's batches, in order. If there are cores and memory to spare, several sections are decoded at once."""
-    jobs, step = [(part, section) for part in parts for section in part.sections], lane.step
-
-    def batches(job: tuple[Part, Section]) -> Iterator[Batch]:
-        (parquet, own, _), section = job
-        present = {name: own[name] for name in lane.names if name in own}
-        if not present:
-            for start in range(0, section.rows, step):
-                yield {name: pa.nulls(min(step, section.rows - start), types[name]) for name in lane.names}
-            return
-        for batch in parquet.batches(section, present.values(), step):
-            size = len(next(iter(batch.values())))
-            chunks = {name: batch[own[name]] if name in own else pa.nulls(size) for name in lane.names}
-            yield {name: _converted(chunk, types[name], name, parquet.file) for name, chunk in chunks.items()}
-
+    jobs = [(part, section) for part in parts for section in part.sections]
     longest = max((section.rows for _, section in jobs), default=1)
     fitting = memory.portion(_AHEAD_BYTES) * lane.share / (longest * lane.row_bytes)
-    if (most := int(min(fitting, parallel.threads() * lane.share))) < 2 or longest < step // 16:
+    if (most := int(min(fitting, parallel.threads() * lane.share))) < 2 or longest < _SHORT_BATCH:
         for job in jobs:
-            yield from batches(job)
+            yield from batches(*job, lane, types)
         return
-    for section in parallel.ordered(lambda job: list(batches(job)), jobs, most=most):
+    for section in parallel.ordered(lambda job: list(batches(*job, lane, types)), jobs, most=most):
         while section:  # so that each batch is freed as soon as it has been added
             yield section.pop(0)
 
 
-def _grouped(batches: Iterable[Batch], step: int) -> Iterator[list[Batch]]:
+def _grouped(decoded: Iterable[Batch], step: int) -> Iterator[list[Batch]]:
     """Short batches, as from small files, are put together. A long one stays alone."""
     group, rows = list[Batch](), 0
-    for batch in batches:
+    for batch in decoded:
         size = len(next(iter(batch.values())))
         if group and (size >= _SHORT_BATCH or rows + size > step):
             yield group

@@ -48,8 +48,8 @@ class ParquetSource(Source):
                     kinds[name][schema.field(match[name]).type] = None
         self.types |= {name: list(kinds[name]) or self.types[name][:1] for name in names}
 
-    def _type(self, name: str) -> pa.DataType:
-        """One that holds every file's values. Tools differ in how they store the same text, which does not count."""
+    def type_of(self, name: str) -> pa.DataType:
+        """A type that holds the column's values in every file. How each tool stores the same text does not count."""
         if len(kinds := self.types[name]) == 1:
             return kinds[0]
         plain = (nesting.takeable(pa.nulls(0, k.value_type if pa.types.is_dictionary(k) else k)).type for k in kinds)
@@ -62,25 +62,36 @@ class ParquetSource(Source):
     def estimate(self) -> Estimate:
         return Estimate("parquet", sum(self.sizes), self.size)
 
-    def load(self, names: Collection[str], limit: int | None = None) -> Table:
-        sizes = first_rows(self.sizes, limit)
-        if min(self.sizes) < 0 or (rows := sum(sizes)) > MAX_ROWS:
-            raise self.files[0].error(f"is past the limit of {MAX_ROWS:,} rows")
-        memory.expect(rows=rows, columns=len(names))  # a small file can hold many rows
-        types = {name: self._type(name) for name in self.names if name in names}
+    def holds_cells(self, name: str) -> bool:
+        """Whether we wrote the column from a text file's cells. It is then read like those, and gets the same flags."""
+        return any(CELLS in (field.metadata or ()) for field in self._fields[name])
+
+    def parts(self, limit: int | None = None) -> list[loading.Part]:
+        """The files that hold the first rows, with their footers."""
         parts = []
-        for file, match, size in zip(self.files, self._matches, sizes, strict=True):
+        for file, match, size in zip(self.files, self._matches, first_rows(self.sizes, limit), strict=True):
             with trace.step("file", path=file.path) as outcome:
                 outcome["rows"] = size
-                parts += [_part(file, match, size)] if size and types else []
-        columns = loading.load(parts, types, self.zone)
-        for size, whole, unverified in zip(sizes, self.sizes, self._unverified, strict=True):
-            unverified.difference_update(types if size == whole else ())
+                parts += [_part(file, match, size)] if size else []
+        return parts
+
+    def load(self, names: Collection[str], limit: int | None = None) -> Table:
+        if min(self.sizes) < 0 or (rows := sum(first_rows(self.sizes, limit))) > MAX_ROWS:
+            raise self.files[0].error(f"is past the limit of {MAX_ROWS:,} rows")
+        memory.expect(rows=rows, columns=len(names))  # a small file can hold many rows
+        types = {name: self.type_of(name) for name in self.names if name in names}
+        columns = loading.load(self.parts(limit), types, self.zone)
         for name, column in columns.items():
-            # A flagged Parquet file must get the flags of the text file that it was made from.
-            if column.content is Content.STRINGS and any(CELLS in (f.metadata or ()) for f in self._fields[name]):
+            if rows == sum(self.sizes):
+                self.note_verified(name)
+            if column.content is Content.STRINGS and self.holds_cells(name):
                 column.content = Content.CELLS
         return Table(rows, columns)
+
+    def note_verified(self, name: str) -> None:
+        """All the column's rows have been decoded, so it need not be read again to find damage."""
+        for unverified in self._unverified:
+            unverified.discard(name)
 
     @contextlib.contextmanager
     def verifying(self, limit: int | None = None, decoded: Collection[str] = ()) -> Iterator[None]:

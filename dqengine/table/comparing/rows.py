@@ -15,6 +15,7 @@ from dqengine.table.column import Column
 from dqengine.table.comparing import pairing
 from dqengine.table.comparing.cells import Pair
 from dqengine.table.comparing.pairing import Pairing
+from dqengine.table.values import Values
 from dqkernels import comparing, records
 
 KEPT = 200_000  # how many of a column's changes are searched for the commonest, and for a pattern
@@ -73,30 +74,40 @@ def compare(key: Sequence[Pair], others: Sequence[Pair], among: Mask | None = No
     return Comparison(paired, _changes(others, partners))
 
 
-def compare_singly(key: Sequence[Pair], readers: Sequence[Callable[[], Pair]]) -> tuple[Comparison, list[Pair]]:
+def compare_singly(
+    key: Sequence[Pair],
+    names: Sequence[str],
+    read: Callable[[str], Pair],
+    sameness: Callable[[Array], Callable[[str], bool]],
+) -> tuple[Comparison, list[Pair]]:
     """The same for sources that can read one column alone, so that each thread holds only one at a time.
 
+    `sameness` takes the left rows' partners, and gives a quick test for a column that has no change at all.
     The pairs that come back have only the values of their first changes.
     """
     every: list[Pair] = []
 
     def read_all() -> list[Pair]:
-        every.extend(parallel.each(lambda read: read(), readers))
+        every.extend(parallel.each(read, names))
         return every
 
     paired = pairing.by_key(key, read_all)
     if every:  # the rows of repeated keys have needed all the columns at once
         return Comparison(paired, _changes(every, paired.partners)), every
 
-    def compare_one(read: Callable[[], Pair]) -> tuple[list[Changes], Pair]:
-        found = _changes([pair := read()], paired.partners)
+    is_same = sameness(paired.partners)
+
+    def compare_one(name: str) -> tuple[list[Changes], Pair]:
+        if is_same(name):
+            return [], Pair(empty := Column(name, Values(0), Plain(0)), empty)
+        found = _changes([pair := read(name)], paired.partners)
         first = found[0].first if found else _NO_CHANGES
         pair = pair.cut_to(first[1], first[2])
         for changes in found:
             changes.pair, changes.first[1:] = pair, np.arange(first.shape[1])
         return found, pair
 
-    compared = parallel.each(compare_one, readers)
+    compared = parallel.each(compare_one, names)
     return Comparison(paired, [changes for found, _ in compared for changes in found]), [pair for _, pair in compared]
 
 
