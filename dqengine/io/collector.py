@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqengine.io import arrow_columns, arrow_values
+from dqengine.io import arrow_cells, arrow_columns, arrow_values
+from dqengine.io.arrow_cells import Stretch
 from dqengine.runtime import memory, parallel
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Block, Chained, Codes, Plain, Squeezed
 from dqengine.table.column import Column, Content
-from dqengine.table.dictionary import Dictionary
+from dqengine.table.dictionary import Dictionary, look_up
 from dqengine.table.values import Held
 
 # A text is added by one thread if it was not yet known when its chunk was prepared, so few chunks are prepared ahead.
@@ -178,31 +179,41 @@ class _Integers(Collector):
 
 
 class _Sought(NamedTuple):
-    """A chunk whose texts have been looked up."""
+    """A chunk whose cells have been looked up."""
 
-    texts: pa.Array
-    found: Array
+    stretches: list[tuple[Array, Array, Array | None]]  # each has its bytes, its spans and the codes that were found
     valid: Mask | None
-    indices: Array | None = None  # each row's place among the texts, if the chunk was a dictionary
+    # These two are for a chunk that has no cell for some of its rows or of its categories.
+    given: Mask | None = None  # which of them have one
+    indices: Array | None = None  # each row's category
 
 
 class _Encoded(Collector):
     def __init__(self, rows: int) -> None:
         self.dictionary, self._rows, self._runs = Dictionary(rows), 0, list[Codes]()
 
-    def _sought(self, texts: pa.Array, valid: Mask | None, indices: Array | None = None) -> _Sought:
-        return _Sought(texts, arrays.NO_INTS, valid, indices)
+    def _look_up(self, stretches: list[Stretch]) -> list[tuple[Array, Array, Array | None]]:
+        def found(data: Array, spans: Array) -> Array | None:
+            if not self.dictionary.count:
+                return None
+            look_up([self.dictionary], data, spans[:, None], [0], codes := np.full(len(spans), -1, np.int32))
+            return codes
+
+        return [(*stretch, found(*stretch)) for stretch in stretches]
 
     def add(self, prepared: _Sought) -> None:
-        texts, _, valid, indices = prepared
+        stretches, valid, given, indices = prepared
         dictionary, before = self.dictionary, self.dictionary.count
-        self._rows += len(texts if indices is None else indices)
+        self._rows += sum(len(spans) for _, spans, _ in stretches) if indices is None else len(indices)
         if self._rows > dictionary.expected:  # the rows were not known, and the values must not seem all new too soon
             dictionary.expected = 50 * self._rows
-        codes = dictionary.add_texts(texts)
+        codes = np.concatenate([dictionary.add(*stretch) for stretch in stretches], dtype=np.int64)
+        if given is not None:
+            codes, some = np.zeros(len(given), np.int64), codes
+            codes[given] = some
         if indices is not None:
-            codes = np.append(codes, 0).take(indices, mode="clip")
-        if valid is None and indices is None and dictionary.count - before == len(codes):
+            self._runs.append(_Run(arrays.gather(codes, indices), dictionary.count, valid))
+        elif valid is None and dictionary.count - before == len(codes):
             self._runs.append(Plain(len(codes), before))
         else:
             self._runs.append(_Run(codes, dictionary.count, valid))
@@ -226,15 +237,13 @@ class Strings(_Encoded):
 
     def _prepare(self, chunk: pa.Array) -> _Sought:
         if not pa.types.is_dictionary(chunk.type):
-            return self._sought(texts := arrays.to_texts(chunk), _validity(texts))
+            return _Sought(self._look_up(arrow_cells.of_texts(chunk)), _validity(chunk))
         # A category that no row holds must have no say in how the column is read.
         size, texts = len(chunk.dictionary), arrays.to_texts(chunk.dictionary)
         indices, used = arrays.filled(chunk.indices.cast(pa.int64()), size), np.zeros(size + 1, np.bool_)
-        used[indices] = True
+        used[indices], used[size] = True, False
         valid = np.append(arrays.present(texts), False)[indices] if texts.null_count else _validity(chunk.indices)
-        if not used[:size].all():
-            texts, indices = arrays.those(texts, used[:size]), (used.cumsum() - 1)[indices]
-        return self._sought(texts, valid, indices)
+        return _Sought(self._look_up(arrow_cells.of_texts(arrays.those(texts, used[:size]))), valid, used, indices)
 
     def column(self, name: str, zone: str) -> Column:
         texts, codes = self._finished()
@@ -249,11 +258,8 @@ class _Numbers(_Encoded):
         self._kind = kind
 
     def _prepare(self, chunk: pa.Array) -> _Sought:
-        valid, width = _validity(chunk), self._kind.byte_width
-        known = chunk if valid is None else chunk.drop_null()  # the bytes of a NULL are arbitrary
-        offsets = np.arange(0, (len(known) + 1) * width, width)
-        texts = arrays.from_buffers(offsets, arrays.stored(known, f"V{width}").view(np.uint8))
-        return self._sought(texts, valid, None if valid is None else valid.cumsum() - 1)
+        valid = _validity(chunk)
+        return _Sought(self._look_up(arrow_cells.of_flat(chunk, valid)), valid, valid)
 
     def column(self, name: str, zone: str) -> Column:
         texts, codes = self._finished()

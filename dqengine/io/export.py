@@ -1,6 +1,6 @@
 """A table as ordinary typed Arrow."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -86,7 +86,3 @@ def typed_columns(table: Table) -> list[pa.Array | None]:
 def to_arrow(table: Table, by_value: list[pa.Array | None] | None = None) -> pa.Table:
     with parallel.suited_to(table.grain):
         return pa.concat_tables(parallel.each(expander(table, by_value or typed_columns(table)), blocks(table)))
-
-
-def batches(table: Table, by_value: list[pa.Array | None]) -> Iterator[pa.Table]:
-    return parallel.ordered(expander(table, by_value), blocks(table), ahead=1)
