@@ -91,6 +91,7 @@ def following():
             return once
         state, mark = vars(instance), f"_{once.name}_ready"
         if once.name not in state:
+            clock.lap()
             get(once, instance)
             state[mark] = clock.lap(f"the end of {once.compute.__qualname__}")
         elif mark in state and state[mark].end > clock.last.end:
