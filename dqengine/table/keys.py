@@ -87,7 +87,10 @@ def count_distinct(column: Column, values: Mask) -> int:
     """How many different keys the rows hold among these values."""
     if not values.any():
         return 0
-    held, (at, first) = values & column.held, column.values.repeats
+    held = values & column.held
+    if (count := int(np.count_nonzero(held))) < len(held) // 100:  # so few are compared only with each other
+        return count - len(column.values.take(np.flatnonzero(held)).repeats.at)
+    at, first = column.values.repeats
     held[first[held[at]]] = True
     held[at] = False
     return int(np.count_nonzero(held))
