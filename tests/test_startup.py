@@ -97,12 +97,19 @@ import datetime as dt
 from typing import Annotated
 import dqengine, numpy as np, pyarrow as pa, pydantic
 
+class Span(pydantic.BaseModel):
+    days: dt.timedelta
+
+class Two(pydantic.BaseModel):
+    first: Span
+    second: Span
+
 @dqengine.rule("among")
-def among(values, listed: set[Annotated[int, pydantic.Field(gt=0)]], pause: dt.timedelta):
-    assert (listed, pause.days) == ({1, 3}, 2)
+def among(values, listed: set[Annotated[int, pydantic.Field(gt=0)]], span: Span, a: Two = None, b: Two = None):
+    assert (listed, span.days.days) == ({1, 3}, 2)
     masked = np.ma.MaskedArray(values.to_numpy(), np.isin(values.to_numpy(), list(listed)))
     assert isinstance(masked, np.ma.MaskedArray)
     return pa.array(masked).is_null()
 """
-    ruleset = RULESET + "      Own: {among: a, listed: [1, 3], pause: P2D}\n"
+    ruleset = RULESET + "      Own: {among: a, listed: [1, 3], span: {days: P2D}}\n"
     assert check(tmp_path, "--plugin", file_with(tmp_path, "own.py", plugin), ruleset=ruleset)[0]["Own"] == [1, 3]

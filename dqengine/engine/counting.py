@@ -144,7 +144,7 @@ def count(loaded: Loaded, outcomes: Sequence[Outcome], commonest: int, locator: 
         result._failing_values = examples.failing_values(outcome)
         return result
 
-    with parallel.suited_to(rows // 100):  # on shorter bitmaps the work is mostly Python's
+    with parallel.suited_to(rows // 30):  # on shorter bitmaps the work is mostly Python's
         by_rule = parallel.each(count_rule, outcomes)
     by_dimension = {name: [o for o in outcomes if o.dimension == name] for name in get_args(Dimension)}
     return Counts(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqengine.errors import Quoting, counted
-from dqengine.io.frames import from_arrow
+from dqengine.io.collector import from_arrow
 from dqengine.qlik import reduction
 from dqengine.qlik.associations import AssociativeModel
 from dqengine.qlik.findings import Finding, Reduction, Visible

@@ -55,7 +55,8 @@ class _Writer:
         if origin in (typing.Union, types.UnionType):
             return _any_of(map(self.of, parts))
         if origin is Literal:
-            return {"type": "string"} | ({"enum": list(parts)} if len(parts) > 1 else {"const": parts[0]})
+            choices: Json = {"enum": list(parts)} if len(parts) > 1 else {"const": parts[0]}
+            return choices | ({"type": "string"} if all(isinstance(part, str) for part in parts) else {})
         if origin is list and parts:
             return {"type": "array", "items": self.of(parts[0])}
         if origin is dict and parts:

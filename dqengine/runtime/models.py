@@ -42,10 +42,6 @@ class Marker:
     def schema(self, inner: Callable[[], Schema]) -> Schema:
         raise NotImplementedError
 
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Schema:
-        """pydantic calls this if the marker is part of an annotation that we leave to it."""
-        return self.schema(lambda: handler(source))
-
 
 class _Function(Marker):
     def __init__(self, function: Callable[[Any], Any], json_schema_input_type: Any = None) -> None:
@@ -224,9 +220,16 @@ def _schema(kind: Any) -> Schema:
         return _model_schema(kind)
     if dataclasses.is_dataclass(kind) and kind.__module__.startswith("dqengine."):
         return _dataclass_schema(kind)
-    from pydantic import TypeAdapter  # a parameter of a user's rule may have any annotation that pydantic knows
+    return _foreign_schema(kind)
 
-    return TypeAdapter(kind).core_schema
+
+def _foreign_schema(kind: Any) -> Schema:
+    """A parameter of a user's rule may have any annotation that pydantic knows."""
+    from pydantic import TypeAdapter
+
+    # It gets a validator of its own, because two schemas within one may not define the same class.
+    own = SchemaValidator(TypeAdapter(kind).core_schema, {"coerce_numbers_to_str": True})
+    return core_schema.no_info_plain_validator_function(own.validate_python)
 
 
 def _marked(kind: Any, markers: tuple[Marker, ...]) -> Schema:
