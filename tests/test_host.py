@@ -64,7 +64,7 @@ def test_numba_runs_the_kernels_when_object_files_fail(tmp_path):
     run(f"import tempfile; tempfile.tempdir = {str(tmp_path / 'gone')!r}")
     for path in Path(loading.__file__).parent.glob("__pycache__/kernels-*.bin"):  # sound code, which will not load
         shutil.copy(path, cache)
-    run("from dqkernels import placing; del placing.place")
+    run("import llvmlite.binding as llvm; del llvm.ObjectFileRef")
 
 
 def test_runs_in_two_threads_leave_arrows_threads_alone():

@@ -22,7 +22,7 @@ import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
-from dqkernels import linking, loading, lowering
+from dqkernels import loading, lowering
 from dqkernels.kernel import C_FUNCTIONS, HELPERS, KERNELS, Buffer, Kernel, symbol
 
 
@@ -81,7 +81,7 @@ def _cached(build: Callable[[bool], Any]) -> Any:
 def machine_code(claims: Path) -> bytes:
     """An object file with a function for each kernel that no other process has claimed in this folder."""
     _register()
-    machine, linked = linking.machine(), llvm.parse_assembly("")
+    machine, linked = loading.machine(), llvm.parse_assembly("")
     linked.triple, linked.data_layout = machine.triple, str(machine.target_data)
     entries = [(kernel.function, functools.partial(_entry, kernel)) for kernel in KERNELS]
     entries += [(function, functools.partial(_c_entry, function)) for function in C_FUNCTIONS]
@@ -125,5 +125,5 @@ def _c_entry(function: Any, cache: bool = False) -> Any:
 if __name__ == "__main__":
     gc.set_threshold(200_000, 50, 50)  # by default, a sixth of the time goes to looking for garbage
     object_file = machine_code(Path(sys.argv[1]).parent)
-    linking.link([object_file])  # LLVM aborts on a file that it cannot load, so let that happen here and not in a run
+    loading.linked([object_file])  # LLVM aborts on a file that it cannot load, so let that happen here and not in a run
     Path(sys.argv[1]).write_bytes(object_file)

@@ -1,16 +1,14 @@
-"""Loads the kernels' machine code from a cache. Importing numba would take longer than checking a small file.
+"""Loads the kernels' machine code from a cache, through LLVM alone. Importing numba would take ten times as long.
 
 This route relies on details of Python, numba and LLVM. If any step of it fails, numba itself runs the kernels.
 """
 
 import contextlib
+import ctypes
 import functools
-import itertools
 import marshal
 import os
-import platform
 import sys
-import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from importlib.util import source_hash
@@ -18,14 +16,12 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite
-import numpy as np
+import llvmlite.binding as llvm
 
-from dqkernels import placing
 from dqkernels.kernel import LOADING, Kernel, can_pass_arrays, log, symbol
 
 _HERE = Path(__file__).parent
 _DIGEST = len(source_hash(b""))  # the hash that Python checks its own bytecode with; it needs no OpenSSL
-_PROCESSOR_LINES = "vendor_id", "cpu family", "model", "flags"
 _RETRY_SECONDS = 30 * 86_400  # a failure may have had a passing cause, such as a full disk
 _COMPILE_SECONDS = 900
 
@@ -48,29 +44,39 @@ def address(function: Callable[..., Any]) -> int:
         return compiling.callback(function).address
 
 
-def _in_object_file(function: Callable[..., Any]) -> int | None:
-    return _addresses()(symbol(function))
+def _in_object_file(function: Callable[..., Any]) -> int:
+    return engine.get_function_address(symbol(function)) if (engine := _engine()) else 0
+
+
+def machine() -> llvm.TargetMachine:
+    """This processor, with the settings that numba's own engine uses."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    reloc = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(*_processor(), opt=3, reloc=reloc, codemodel="jitdefault", jit=True)
+
+
+def _processor() -> tuple[str, str]:
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
 @functools.cache
-def _addresses() -> Callable[[str], int | None]:
+def _engine() -> llvm.ExecutionEngine | None:
     try:
-        if can_pass_arrays():
-            return _load(marshal.loads(_machine_code()))
+        return linked(marshal.loads(_machine_code())) if can_pass_arrays() else None
     except Exception as error:
         log.debug("The kernels run through numba: %s", error)
-    return lambda name: None
+        return None
 
 
-def _load(object_files: list[bytes]) -> Callable[[str], int | None]:
-    """Returns what gives a function's address by its name."""
-    try:
-        return {name: address for code in object_files for name, address in placing.place(code).items()}.get
-    except placing.Unsupported as reason:
-        log.debug("LLVM loads the kernels' object file, because %s", reason)
-        from dqkernels import linking
-
-        return linking.link(object_files)
+def linked(object_files: list[bytes]) -> llvm.ExecutionEngine:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine())
+    for code in object_files:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # numpy may still free arrays through it as Python exits
+    return engine
 
 
 @functools.cache
@@ -78,23 +84,8 @@ def source_digest() -> str:
     return source_hash(b"".join(source.read_bytes() for source in sorted(_HERE.glob("*.py")))).hex()
 
 
-def _processor() -> object:
-    """What tells this processor from any that lacks one of its instructions. LLVM is asked only as a last resort."""
-    model = os.environ.get("PROCESSOR_IDENTIFIER", "") if sys.platform == "win32" else ""
-    if sys.platform == "linux" and platform.machine() == "x86_64":
-        with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as lines:
-            first_core = itertools.takewhile(str.strip, lines)
-            model = "".join(line for line in first_core if line.startswith(_PROCESSOR_LINES))
-    # A virtual machine or an emulator may hide instructions that the model has, and numpy asks the processor itself.
-    if model and (instructions := np.show_config("dicts").get("SIMD Extensions")):
-        return model, instructions
-    from dqkernels import linking
-
-    return linking.processor()
-
-
 def _file_name(suffix: str, *causes: object) -> str:
-    key = source_digest(), llvmlite.__version__, sysconfig.get_platform(), _processor(), causes
+    key = source_digest(), llvmlite.__version__, llvm.get_process_triple(), _processor(), causes
     return f"kernels-{source_hash(repr(key).encode()).hex()}.{suffix}"
 
 
