@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dqengine.errors import RulesetError
-from dqengine.table import keys
+from dqengine.table import keys, sorting
 from dqengine.table.arrays import Array, Mask
+from dqengine.table.codes import Block
 from dqengine.table.column import Column
 
 T = TypeVar("T")
@@ -35,14 +36,24 @@ def cells_by_group(column: Column, by: Column | None, among: Mask | None) -> dic
     if by is None:
         counts = column.counts if among is None else column.count_afresh(among)
         return {WHOLE: Cells(held := np.flatnonzero(counts), counts[held])}
-    groups, size = keys.identities(by.values).astype(np.int64) + 1, column.values.size
-    pairs = by.by_row(groups * size) + column.row_codes()
-    pairs, counts = np.unique_counts(pairs if among is None else pairs[among])
-    pairs, counts = pairs[order := np.argsort(pairs, kind="stable")], counts[order]
-    present, starts = np.unique(pairs // size, return_index=True)
+    group_of, bits = keys.identities(by.values) + 1, column.values.size.bit_length()
+
+    def pairs_of(part: slice) -> Array:
+        block = Block(part.start, part.stop)
+        pairs = by.gather(group_of, block).astype(np.int64) << bits | column.read(block)
+        return pairs if among is None else np.where(among[part], pairs, -1)
+
+    def counted(ordered: Array) -> tuple[Array, Array, Array, Array]:
+        pairs, counts = sorting.with_counts(ordered)
+        return pairs & (1 << bits) - 1, counts, *sorting.with_counts(pairs >> bits)
+
+    pieces = sorting.in_order(pairs_of, column.rows, len(group_of).bit_length() + bits, counted)
+    codes, counts, groups, sizes = map(np.concatenate, zip(*pieces, strict=True))
+    present, firsts = np.unique(groups, return_index=True)  # a group may go on in the next piece
+    starts = (np.cumsum(sizes) - sizes)[firsts]
     if len(present) > MAX_GROUPS:
         raise RulesetError(f'by: "{by.name}" has {len(present):,} values, past the limit of {MAX_GROUPS:,}')
-    parts = zip(np.split(pairs % size, starts[1:]), np.split(counts, starts[1:]), strict=True)
+    parts = zip(np.split(codes, starts[1:]), np.split(counts, starts[1:]), strict=True)
     return dict(zip(_groups(by, present - 1), map(Cells._make, parts), strict=False))
 
 

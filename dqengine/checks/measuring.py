@@ -60,7 +60,8 @@ class Measurement(NamedTuple):
         if by is None and key.among is None:
             return {WHOLE: Figure(keys.count_distinct(column, ~column.values.missing))}
         identities, groups = keys.identities(column.values), figures.cells_by_group(column, by, key.among)
-        return {g: Figure(int((np.unique(identities[cells.codes]) >= 0).sum())) for g, cells in groups.items()}
+        rises = (np.diff(np.sort(identities[cells.codes]), prepend=keys.MISSING) for cells in groups.values())
+        return {group: Figure(int(np.count_nonzero(rise))) for group, rise in zip(groups, rises, strict=True)}
 
     def _summarise(self, context: Context) -> dict[Group, Figure]:
         if self.of:
