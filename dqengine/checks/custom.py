@@ -11,7 +11,6 @@ import numpy as np
 import numpy.ma  # users' code gets the real module, and not the stand-in of `runtime.startup`
 import pyarrow as pa
 
-from dqengine.checks.check import Work
 from dqengine.checks.options import Text
 from dqengine.checks.rule import RULES, Dimension, ValueRule
 from dqengine.errors import Quoting, RulesetError
@@ -76,10 +75,6 @@ class CustomRule(ValueRule):
         else:
             return arrays.to_mask(verdicts)
         raise RulesetError(f'the plug-in rule "{self.kind}" returned {fault}; it must return a Boolean for each value')
-
-    def cost(self, work: Work) -> None:
-        """The function's own time is unknown, so it is taken to be that of a regular expression."""
-        work.match_texts(self.column)
 
     def requirement(self) -> str:
         return f"{self.column} passes {self.kind}" + "".join(f", {k} {v}" for k, v in sorted(self.arguments.items()))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from dqengine.checks.check import Context, Read, Work
+from dqengine.checks.check import Context, Read
 from dqengine.checks.keyed import Found, Key, KeyCheck
 from dqengine.checks.options import Names, Text
 from dqengine.runtime.models import model_validator
@@ -35,7 +35,3 @@ class Deduplication(KeyCheck):
         """The answers are which rows are superseded."""
         ranks = own.carried[0] if own.carried else None
         return Found(keys.superseded_rows(own.columns, ranks, descending=self.keep in ("newest", "last")))
-
-    def cost(self, work: Work) -> None:
-        work.group(self.key)
-        work.rank(self.key)

@@ -8,7 +8,7 @@ import numpy as np
 
 from dqengine.checks import gates
 from dqengine.checks.anomaly import Anomaly
-from dqengine.checks.check import Context, NamedCheck, Read, Scope, Work
+from dqengine.checks.check import Context, NamedCheck, Read, Scope
 from dqengine.checks.figures import WHOLE, Group
 from dqengine.checks.keyed import Key
 from dqengine.checks.options import Text
@@ -105,11 +105,6 @@ class Gate(NamedCheck, abc.ABC):
         """The one line that says why it failed."""
         return f"{name}: expected that {self.described()}, but " + judgement.detail
 
-    def cost(self, work: Work) -> None:
-        for read in self.reads:
-            if not read.table:
-                work.count(read.column)
-
 
 class GroupedGate(Gate):
     """A gate that can be confined to some rows, and can judge each group of them apart."""
@@ -152,11 +147,6 @@ class GroupedGate(Gate):
         if not judged:
             return Judgement(None, "there is no earlier run to compare", groups=groups)
         return Judgement(all(judged), detail, groups=groups)
-
-    def cost(self, work: Work) -> None:
-        super().cost(work)
-        if self.by:
-            work.group([read.column for read in self.reads if not read.table])
 
 
 def _label(group: Group) -> str:

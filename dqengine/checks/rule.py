@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 import numpy as np
 
 from dqengine.checks import rules
-from dqengine.checks.check import Context, NamedCheck, Read, Scope, Work
+from dqengine.checks.check import Context, NamedCheck, Read, Scope
 from dqengine.checks.keyed import Found, Key, KeyCheck
 from dqengine.checks.options import OneOrMany, Text, Tolerance
 from dqengine.expr import hazards
@@ -128,9 +128,6 @@ class ValueRule(Rule):
         if Need.DATE in self.need:
             judge.notes += _unread_dates(column)
         return judge
-
-    def cost(self, work: Work) -> None:
-        work.test_values(self.column)
 
 
 class KeyRule(KeyCheck, Rule):

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from dqengine.checks.check import Context, Read, Work
+from dqengine.checks.check import Context, Read
 from dqengine.checks.keyed import Found, Key, Remark
 from dqengine.checks.options import Names, Text
 from dqengine.checks.rule import Judge, KeyRule, RuleContext, rows_where
@@ -83,11 +83,6 @@ class Unique(KeyRule):
             judge.added.append(Column(self.size_as, Held(numbers), Listed(codes)))
         return judge
 
-    def cost(self, work: Work) -> None:
-        work.group(self.unique)
-        for name in self.unique if self.ignore_case else ():
-            work.read_texts(name)
-
     def requirement(self) -> str:
         return f"{' + '.join(self.unique)} occurs once"
 
@@ -147,11 +142,6 @@ class Exists(KeyRule):
     def judge(self, context: RuleContext) -> Judge:
         key = Key(list(map(context.column, self.exists)))
         return self.judge_answers(key, context.found(), lambda orphans: orphans > 0)
-
-    def cost(self, work: Work) -> None:
-        work.join(self.exists, self.table, self.parent_names)
-        for name in self.exists if self.ignore_case else ():
-            work.read_texts(name)
 
     def requirement(self) -> str:
         return f"{' + '.join(self.exists)} is in {self.table}" + (f".{' + '.join(self.key)}" if self.key else "")

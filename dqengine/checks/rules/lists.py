@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqengine.checks.check import Work
 from dqengine.checks.options import Text, Texts
 from dqengine.checks.rule import ValueRule
 from dqengine.table import arrays, keys, parsing, unicode
@@ -40,9 +39,6 @@ class _ListRule(ValueRule):
             held, listed = (unicode.composed(keys.case_folded(texts)) for texts in (held, listed))
         found = arrays.to_mask(pc.is_in(held, listed))
         return found | np.isin(values.numbers, self._numbers(now.zone)) if values.has_number.any() else found
-
-    def cost(self, work: Work) -> None:
-        work.read_texts(self.column)
 
     def _list(self) -> str:
         return ", ".join(self.values[:12]) + (", ..." if len(self.values) > 12 else "")

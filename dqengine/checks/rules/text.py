@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dqengine.checks.check import Work
 from dqengine.checks.options import Count, Text, Texts
 from dqengine.checks.rule import ValueRule
 from dqengine.runtime.models import Field, model_validator
@@ -100,9 +99,6 @@ class Pattern(ValueRule):
     def fails(self, column: Column, now: Clock) -> Mask:
         return ~matches(column.values.composed, self._regex)
 
-    def cost(self, work: Work) -> None:
-        work.match_texts(self.column, is_prefix(self._regex))
-
     def requirement(self) -> str:
         return f"{self.pattern} matches {' or '.join(self.wildcard) if self.wildcard else self.regex}"
 
@@ -116,9 +112,6 @@ class Format(ValueRule):
 
     def fails(self, column: Column, now: Clock) -> Mask:
         return ~has_format(column.values.composed, self.wanted)
-
-    def cost(self, work: Work) -> None:
-        work.match_texts(self.column)
 
     def requirement(self) -> str:
         return f"{self.format} is a valid {self.wanted}"
@@ -144,9 +137,6 @@ class Length(ValueRule):
         texts = column.values.composed
         lengths = arrays.computed(lambda part: _lengths(texts[part]), len(texts))
         return (lengths < (self.min or 0)) | (lengths > (np.inf if self.max is None else self.max))
-
-    def cost(self, work: Work) -> None:
-        work.read_texts(self.column)
 
     def requirement(self) -> str:
         size = f"at least {self.min}" if self.max is None else f"{self.min or 0} to {self.max}"

@@ -6,7 +6,6 @@ import operator
 
 import numpy as np
 
-from dqengine.checks.check import Work
 from dqengine.checks.options import Duration, Text
 from dqengine.checks.rule import ValueRule
 from dqengine.checks.rules.numeric import compare_times
@@ -49,10 +48,6 @@ class Fresh(ValueRule):
 
     def fails(self, column: Column, now: Clock) -> Mask:
         return is_stale(column, self.within, now)
-
-    def cost(self, work: Work) -> None:
-        work.read_times(self.column)
-        work.test_values(self.column, 3)
 
     def requirement(self) -> str:
         return f"{self.fresh} is no older than {in_words(self.within)}"
