@@ -10,8 +10,11 @@ import numpy as np
 from dqengine.profiling import names
 from dqengine.profiling.proposal import Proposal, warning
 from dqengine.profiling.sample import Field, Sample
-from dqengine.table import keys
+from dqengine.runtime.parallel import once
+from dqengine.table import equality, keys
+from dqengine.table.arrays import Array, Mask
 from dqengine.table.keys import MISSING
+from dqengine.table.values import LONG_FROM
 
 TELLING = 20  # this many distinct texts are not unique, or all found in another table, by chance
 
@@ -28,6 +31,23 @@ class Key:
         if not subject:
             return 1
         return names.likeness(subject, table) or 0.4 * all(any(names.alike(a, b) for b in table) for a in subject)
+
+    @once
+    def _hashes(self) -> Array | None:
+        """Those of all its texts, sorted. None if it has long numbers, which may equal a text that they do not show."""
+        values = self.field.column.values
+        if values.has_number.any() and max(-values.extent[0], values.extent[1]) >= LONG_FROM:
+            return None
+        return np.sort(equality.as_numbers(values.texts))
+
+    def may_hold(self, field: Field) -> Mask:
+        """Rules out some of a field's words at little cost, since each key is held against every table's fields."""
+        if not field.values.has_words or self._hashes is None:
+            return np.ones(field.distinct, np.bool_)
+        order, hashes = field.sorted_hashes
+        found = ~field.values.text_only
+        found[order] |= self._hashes.take(np.searchsorted(self._hashes, hashes), mode="clip") == hashes
+        return found
 
 
 def holds_keys(field: Field) -> bool:

@@ -22,18 +22,23 @@ def reference(table: str, field: Field, own_keys: Mapping[str, Key]) -> Proposal
         return None
     own, found = own_keys.get(table), list[tuple[float, float, int, Key]]()
     for key in own_keys.values():
-        if evidence := _evidence(table, field, key, own):
+        if (evidence := _evidence(table, field, key, own)) and field.share(key.may_hold(field)) >= _least(evidence):
             matched = ~keys.orphan_values(_as_column(field), key.field.column)
             share = field.share(matched)
             if evidence == _BY_VALUES and np.count_nonzero(matched & field.values.text_only) < TELLING:
                 continue
-            if share >= (0.6 if evidence >= 1 else 0.9):
+            if share >= _least(evidence):
                 found.append((evidence, share, -len(found), key))
     if not found:
         return None
     evidence, share, _, key = max(found)
     rule = {"exists": field.name, "in": key.table} | ({} if key.field.name == field.name else {"key": key.field.name})
     return Proposal("Orphaned{}", rule, [field.name], "{} are found there", 0.6, evidence > _BY_VALUES)
+
+
+def _least(evidence: float) -> float:
+    """The share of the rows that must be found."""
+    return 0.6 if evidence >= 1 else 0.9
 
 
 def _as_column(field: Field) -> Column:

@@ -12,7 +12,7 @@ from dqengine.errors import RulesetError
 from dqengine.profiling import names
 from dqengine.runtime import parallel
 from dqengine.runtime.parallel import once
-from dqengine.table import arrays, clock, keys
+from dqengine.table import arrays, clock, equality, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Block, Plain
 from dqengine.table.column import Column, Content, Table, count_rows
@@ -138,6 +138,12 @@ class Field:
         if self.kind == "number":
             return self.is_code or (self.is_whole and names.is_key(self.name))
         return self.kind == "text"
+
+    @once
+    def sorted_hashes(self) -> tuple[Array, Array]:
+        """The order of its values by the hashes of their texts, and those hashes."""
+        hashes = equality.as_numbers(self.texts)
+        return (order := np.argsort(hashes)), hashes[order]
 
     @once
     def usual_length(self) -> float:
