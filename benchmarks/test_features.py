@@ -62,8 +62,10 @@ def frames(rows):
 
 def dissenters(table, column, on):
     votes = table.group_by(on, column).len()
-    leads = pl.col("len") == pl.col("len").max().over(on)
-    return votes.filter(~leads | (leads.sum().over(on) > 1)).select(pl.col("len").sum())
+    groups = votes.group_by(on).agg(rows=pl.col("len").sum(), most=pl.col("len").max())
+    leaders = votes.join(groups, left_on=[on, "len"], right_on=[on, "most"]).group_by(on)
+    leaders = leaders.agg(pl.col("rows", "len").first(), leaders=pl.len())
+    return leaders.select((pl.col("rows") - pl.col("len") * (pl.col("leaders") == 1)).sum())
 
 
 def gaps_in_codes(table, _):

@@ -18,7 +18,7 @@ from dqengine.io.source import Source
 from dqengine.runtime import memory, parallel
 from dqengine.table import sandbox
 from dqengine.table.clock import Clock
-from support import NOW, ROOT, file_with, flags, validate, write_qvd
+from support import NOW, file_with, flags, validate, write_qvd
 
 TOTALS = """SELECT o._row FROM t o LEFT JOIN (SELECT id, sum(amount) AS added FROM lines GROUP BY id) l USING (id)
             WHERE o.total <> coalesce(l.added, 0)"""
@@ -234,18 +234,6 @@ def test_another_table_s_column_never_stands_in_for_one_that_is_gone(query, lose
     for _ in range(2):
         found = dqengine.validate(ruleset, whole | {loses: {"a": [1]}}, tmp_path).tables["t"]
         assert (found.status, found.rules["R"].notes) == ("FAIL", [f"not run: {reason}"])
-
-
-def test_plan_counts_a_query_s_columns_in_both_tables(tmp_path):
-    ids, sources = pa.array(range(200_000)), {name: tmp_path / f"{name}.qvd" for name in ("t", "lines")}
-    for path in sources.values():
-        dqengine.write_qvd(pa.table({"id": ids, "total": ids, "amount": ids}), path)
-
-    def seconds(query):
-        ruleset = {"tables": {"t": {"rules": {"R": {"sql": query}}}, "lines": {}}}
-        return dqengine.plan(ruleset, sources, calibration=ROOT / "tests/stored/v1/calibration.json").seconds
-
-    assert seconds(TOTALS) > seconds("SELECT _row FROM t") > 0
 
 
 def test_a_fallback_is_bound_anew(tmp_path):

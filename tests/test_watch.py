@@ -440,12 +440,3 @@ def test_awkward_values_and_an_empty_table_are_stored_and_read_back(tmp_path, wa
     rows.loc[0, "OrderDate"], rows.loc[1, "OrderDate"] = dt.date(1, 1, 1), dt.date(9999, 12, 31)
     statuses = [site.check(LAST + n, sources={"orders": some}).status for n, some in enumerate((rows, rows, rows[:0]))]
     assert statuses == ["PASS", "WARN", "WARN"]
-
-
-def test_plan_counts_the_work(site):
-    site.deliver(history(LAST))
-    site.ruleset["tables"]["orders"]["rules"] = {"Missing": {"required": "OrderID"}}
-    options = {"calibration": STORED / "v1/calibration.json", "scale": 1000, "verdict_only": True}
-    watched = dqengine.plan(site.ruleset, **options).seconds
-    site.ruleset["tables"]["orders"]["watch"] = False
-    assert watched > 1.2 * dqengine.plan(site.ruleset, **options).seconds

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple, Protocol, Self
 
-from dqengine.checks.check import NamedCheck, Read, Scope, Work
+from dqengine.checks.check import NamedCheck, Read, Scope
 from dqengine.checks.options import Text
 from dqengine.runtime.models import AfterValidator
 from dqengine.table.arrays import Mask
@@ -86,12 +86,3 @@ class QueryCheck(NamedCheck):
 
     def on_one_line(self) -> str:
         return " ".join(self.sql.split())
-
-    def cost(self, work: Work) -> None:
-        """Only DuckDB knows its plan. We take it to group the table's rows once, and to look up each other column."""
-        if own := [read.column for read in self.reads if not read.table]:
-            work.combine(own)
-            work.group(own)
-            for read in self.reads:
-                if read.table:
-                    work.join(own[:1], read.table, [read.column])

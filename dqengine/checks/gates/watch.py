@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from dqengine.checks.check import Read, Work
+from dqengine.checks.check import Read
 from dqengine.checks.gate import Gate, GateContext, Judgement
 from dqengine.checks.options import OneOrMany, Text
 from dqengine.runtime.models import AfterValidator, BeforeValidator, Field
@@ -49,10 +49,6 @@ class Watch(Gate):
 
     def requirement(self) -> str:
         return "the table is like its own past" + (f", by {self.by}" if self.by else "")
-
-    def cost(self, work: Work) -> None:
-        super().cost(work)
-        work.sample_periods(self.by, self.ignores)
 
 
 def _as_mapping(given: Any) -> Any:

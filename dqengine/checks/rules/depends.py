@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dqengine.checks.check import Context, Read, Work
+from dqengine.checks.check import Context, Read
 from dqengine.checks.keyed import Found, Key, Remark
 from dqengine.checks.options import Names, Text
 from dqengine.checks.rule import SKIP, Judge, KeyRule, RuleContext, Verdicts, rows_where
@@ -107,11 +107,6 @@ class Depends(KeyRule):
             return Verdicts(rows)
 
         return Judge(verdicts, [remark.note() for remark in found.remarks], found.failing_keys)
-
-    def cost(self, work: Work) -> None:
-        work.group(self.on)
-        work.group([self.depends])
-        work.combine([self.depends, *self.on])
 
     def requirement(self) -> str:
         return f"{self.depends} is the usual one for its {' + '.join(self.on)}"

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from dqengine.checks.check import Context, Read, Work
+from dqengine.checks.check import Context, Read
 from dqengine.checks.keyed import Found, Key, Remark
 from dqengine.checks.options import Margin, Names, Text
 from dqengine.checks.rule import Judge, KeyRule, RuleContext, Verdicts, rows_where
@@ -138,11 +138,6 @@ class Matches(KeyRule):
         if uncompared := self._only_here + self._only_there:
             judge.notes.append(f"not compared, as only one of the tables has it: {', '.join(uncompared)}")
         return judge
-
-    def cost(self, work: Work) -> None:
-        work.join(self.key, self.matches, list(map(self._theirs, self.key)))
-        for name in self.columns or ():
-            work.join([name], self.matches, [self._theirs(name)])
 
     def requirement(self) -> str:
         within = f", within {self.within}" if self.within else ""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqengine.checks.check import Context, Read, Work
+from dqengine.checks.check import Context, Read
 from dqengine.checks.options import Text
 from dqengine.checks.rule import SKIP, Judge, RuleContext, TableRule, by_value, rows_where
 from dqengine.checks.rules.numeric import is_number
@@ -117,10 +117,6 @@ class Outlier(TableRule):
         elif not column.sensitive:
             judge.notes.append(f"the usual range is {' to '.join(_shown(np.array(fences), column))}")
         return judge
-
-    def cost(self, work: Work) -> None:
-        work.count(self.outlier)
-        work.test_values(self.outlier, 20)  # a sort
 
     def requirement(self) -> str:
         return f"{self.outlier} is not far from the rest of its column"

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from dqengine.checks import options
-from dqengine.checks.check import Context, Read, Work
+from dqengine.checks.check import Context, Read
 from dqengine.checks.options import Names, Text
 from dqengine.checks.rule import SKIP, Judge, RuleContext, TableRule, Verdicts, by_value, rows_where
 from dqengine.checks.sequences.labels import gathered, of_rows
@@ -99,10 +99,6 @@ class Sequence(TableRule):
                 f"it lacks {counted(gaps.lacking, 'value')}, in {counted(count, 'gap')}; the rows just after a gap fail"
             )
         return judge
-
-    def cost(self, work: Work) -> None:
-        work.group([self.sequence, *(self.by or ())])
-        work.test_values(self.sequence, 30)  # a sort
 
     def requirement(self) -> str:
         return f"{self.sequence} follows on without a gap" + (f" for its {' + '.join(self.by)}" if self.by else "")
