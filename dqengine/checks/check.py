@@ -1,7 +1,7 @@
-"""What rules, gates and deduplication share: each declares what it reads, how much it must see, and what it costs."""
+"""What rules, gates and deduplication share: each declares what it reads, and how much it must see at once."""
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from dqengine.checks.options import Options, Text
@@ -44,40 +44,6 @@ class Context(Protocol):
     def condition(self, source: str) -> Node: ...
 
 
-class Work(Protocol):
-    """The steps in which a check states its cost. `dqengine plan` turns them into seconds and bytes."""
-
-    def test_values(self, column: str, tests: int = 1) -> None:
-        """Make some quick comparisons on each value."""
-
-    def read_times(self, column: str) -> None:
-        """Find out which values are spelled with a time of day."""
-
-    def read_texts(self, column: str) -> None:
-        """Pass over each value's text once."""
-
-    def match_texts(self, column: str, prefix_only: bool = False) -> None:
-        """Run a regular expression on each value's text."""
-
-    def combine(self, columns: Sequence[str]) -> None:
-        """Calculate with the numbers of each row."""
-
-    def count(self, column: str) -> None:
-        """Count the rows of each value, and calculate with those counts."""
-
-    def group(self, columns: Sequence[str]) -> None:
-        """Find the rows that share a key."""
-
-    def rank(self, columns: Sequence[str]) -> None:
-        """Put the rows of each repeated key in order."""
-
-    def join(self, columns: Sequence[str], table: str, theirs: Sequence[str]) -> None:
-        """Look each key up in another table."""
-
-    def sample_periods(self, by: str | None, ignores: Callable[[str], bool]) -> None:
-        """Read the newest rows of every column that is not ignored, and describe them by period."""
-
-
 class Check(Options):
     scope: ClassVar[Scope]
 
@@ -94,10 +60,6 @@ class Check(Options):
     def others(self) -> dict[str, str]:
         """The other tables that it needs, each with the option that names it."""
         return {}
-
-    def cost(self, work: Work) -> None:
-        """State the work that it takes. The cost of its expressions is added separately."""
-        work.combine([read.column for read in self.reads if not read.table])
 
 
 class NamedCheck(Check):
