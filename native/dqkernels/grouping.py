@@ -1,8 +1,10 @@
-"""Loops over sorted keys, and the splitting of numbered codes."""
+"""The loops of `depends`, `sequence` and `outlier`, and of the comparison of issues."""
 
 import numpy as np
 
-from dqkernels.kernel import Bytes, Ints, OutInt32s, OutInts, kernel
+from dqkernels.hashing import _mix
+from dqkernels.intrinsics import as_bits, as_float, shift_right
+from dqkernels.kernel import Bytes, Floats, Ints, OutFloats, OutInt32s, OutInts, kernel
 
 _MOST_DIGITS = 18
 
@@ -60,3 +62,24 @@ def count_shared(these: Ints, those: Ints) -> int:
         mine, theirs = np.uint64(these[i]), np.uint64(those[j])
         i, j, shared = i + (mine <= theirs), j + (mine >= theirs), shared + (mine == theirs)
     return shared
+
+
+@kernel
+def add_to_bins(numbers: Floats, rows: Ints, bits: int, bins: OutFloats, totals: OutInts) -> int:
+    """Add up the rows of the finite numbers that are equal without their last `bits`, in a hash table.
+
+    The table's size is a power of two, and `totals` starts as zeros. Returns how many of the numbers were taken
+    before it was a quarter full.
+    """
+    mask, used = len(bins) - 1, 0
+    for i in range(len(numbers)):
+        if rows[i] > 0 and abs(numbers[i]) < np.inf:
+            kept = as_bits(numbers[i]) >> bits << bits
+            place = shift_right(_mix(kept), 32) & mask
+            while totals[place] and as_bits(bins[place]) != kept:
+                place = place + 1 & mask
+            used += totals[place] == 0
+            bins[place], totals[place] = as_float(kept), totals[place] + rows[i]
+            if 4 * used > mask:
+                return i + 1
+    return len(numbers)

@@ -1,6 +1,6 @@
 """Numbers that lie far from the rest of their column."""
 
-import functools
+import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,10 +13,11 @@ from dqengine.checks.rules.numeric import is_number
 from dqengine.errors import counted
 from dqengine.runtime import parallel
 from dqengine.runtime.models import Field
-from dqengine.table import arrays, display
+from dqengine.table import arrays, display, sorting
 from dqengine.table.arrays import Array
 from dqengine.table.column import Column
 from dqengine.table.reading import Need
+from dqkernels import grouping
 
 REACH = 2.5
 FEWEST = 5  # numbers, below which none can be called unusual
@@ -35,29 +36,40 @@ class Histogram(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Array, rows: Array) -> "Histogram":
-        def of_slice(part: slice, bits: int = 0) -> Histogram:
-            held = np.isfinite(numbers[part]) & (rows[part] > 0)
-            return cls.merged([cls(numbers[part][held], rows[part][held], bits)])
+        if len(numbers) <= _MOST_BINS:
+            held = np.isfinite(numbers) & (rows > 0)
+            return cls.merged([cls(numbers[held], rows[held])])
 
-        whole = of_slice(slice(0, arrays.STEP))
-        # The whole will drop at least as many bits as its first slice, so the others start from there.
-        others = functools.partial(of_slice, bits=whole.dropped_bits)
-        for later in parallel.ordered(others, arrays.slices(len(numbers))[1:]):
-            whole = cls.merged([whole, later], nearly_sorted=True)
-        return whole
+        def of_stretch(start: int, stop: int, bits: int = 0) -> Histogram:
+            left, counts = np.ascontiguousarray(numbers[start:stop]), rows[start:stop].astype(np.int64)
+            found = cls(left[:0], counts[:0], bits)
+            while len(left):  # a full table shows that more bits must be dropped
+                bins, totals = np.empty(8 * _MOST_BINS), np.zeros(8 * _MOST_BINS, np.int64)
+                taken, held = grouping.add_to_bins(left, counts, found.dropped_bits, bins, totals), totals > 0
+                found = cls.merged([found, cls(bins[held], totals[held])])
+                left, counts = left[taken:], counts[taken:]
+            return found
+
+        # The whole will drop at least as many bits as its first numbers, so the other stretches start from there.
+        first, step = of_stretch(0, 2 * _MOST_BINS), 8 * arrays.STEP
+        starts = range(2 * _MOST_BINS, len(numbers), step)
+        return cls.merged([first, *parallel.each(lambda at: of_stretch(at, at + step, first.dropped_bits), starts)])
 
     @classmethod
-    def merged(cls, parts: Sequence["Histogram"], nearly_sorted: bool = False) -> "Histogram":
+    def merged(cls, parts: Sequence["Histogram"]) -> "Histogram":
         numbers, rows = np.concatenate([p.numbers for p in parts]), np.concatenate([p.rows for p in parts])
         bits = max(part.dropped_bits for part in parts)
-        order = np.argsort(numbers, stable=nearly_sorted)  # the stable sort merges runs that are in order
+        order = np.argsort(numbers)
         numbers, rows = numbers[order], rows[order].astype(np.int64)
-        while True:
-            numbers = (numbers.view(np.int64) >> bits << bits).view(np.float64) + 0.0
-            starts = np.flatnonzero(np.append(True, numbers[1:] != numbers[:-1])[: len(numbers)])
-            if len(starts) <= _MOST_BINS:
-                return cls(numbers[starts], np.add.reduceat(rows, starts), bits)
-            bits += 1
+
+        def is_enough(bits: int) -> bool:
+            cut = _cut(numbers, bits)
+            return np.count_nonzero(cut[1:] != cut[:-1]) < _MOST_BINS
+
+        if not is_enough(bits):  # dropping more never leaves more numbers, so the fewest can be found by halving
+            bits = bisect.bisect_left(range(64), True, bits + 1, key=is_enough)
+        numbers, sizes = sorting.with_counts(_cut(numbers, bits))
+        return cls(numbers, np.add.reduceat(rows, np.cumsum(sizes) - sizes), bits)
 
     def fences(self, reach: float = REACH) -> tuple[float, float] | None:
         """The least and the greatest number that is no outlier.
@@ -78,6 +90,10 @@ class Histogram(NamedTuple):
             least = low - reach * (middle - low) if low < middle else low / 10
             greatest = high + reach * (high - middle) if high > middle else high / 10
         return float(least if least > 0 else -farthest), float(greatest if greatest < 0 else farthest)
+
+
+def _cut(numbers: Array, bits: int) -> Array:
+    return (numbers.view(np.int64) >> bits << bits).view(np.float64) + 0.0  # adding 0.0 turns -0.0 into 0.0
 
 
 def _tenths(numbers: Array, rows: Array) -> Array:
@@ -109,8 +125,12 @@ class Outlier(TableRule):
         column, histogram = context.column(self.outlier), context.found()
         values, valid, fences = column.measured, is_number(column), histogram.fences(self.reach)
         low, high = fences or (-np.inf, np.inf)
-        verdicts = self.verdicts(~(valid & (values.numbers >= low) & (values.numbers <= high)), column.values.missing)
-        judge = by_value(column, verdicts)
+        numbers, missing = values.numbers, column.values.missing
+
+        def of_slice(part: slice) -> Array:
+            return self.verdicts(~(valid[part] & (numbers[part] >= low) & (numbers[part] <= high)), missing[part])
+
+        judge = by_value(column, verdicts := arrays.computed(of_slice, len(numbers)))
         if fences is None:
             verdicts[valid] = SKIP
             judge.notes.append(f"{counted(int(histogram.rows.sum()), 'number')} cannot show what is usual")
