@@ -20,7 +20,6 @@ from dqkernels import interning
 MOST_BYTES = (1 << 31) - 1  # that spans can point into
 _TRIALS = [(1 << 17, 0.98), (1 << 21, 0.8)]  # at this many texts, lookups stop if this share of them was new
 _FEW_SLOTS, _MANY_SLOTS = 1 << 16, 1 << 19
-_FETCHED = 128  # the new texts whose slots are fetched together
 
 
 class _Known(NamedTuple):
@@ -100,7 +99,7 @@ class Dictionary:
 
     def insert(self, data: Array, spans: Array, position: int, codes: Array) -> None:
         """Give a code to each cell of one column that `look_up` did not find. `spans` is [row, column]."""
-        column, row, scratch = spans.ravel()[position:], 0, np.empty(3 * _FETCHED, np.int64)
+        column, row, scratch = spans.ravel()[position:], 0, np.empty(interning.SCRATCH, np.int64)
         while True:
             places = len(self.slots) // 2  # a small table is kept emptier, so that few texts are out of place
             most = 3 * places // 8 if places < _FEW_SLOTS else 5 * places // 8
@@ -173,7 +172,7 @@ def look_up(
         if known:
             fields += position, target, *known.fields
     if fields:
-        scratch = np.empty(3 * max(interning.TILE, len(states) * interning.FEWEST_ROWS) + len(states), np.int64)
+        scratch = np.empty(interning.SCRATCH, np.int64)
         interning.look_up(data, spans.ravel(), spans.shape[1], np.array(fields, np.int64), codes.ravel(), scratch)
 
 

@@ -26,8 +26,8 @@ def equal_bytes(data: NDArray[Any], at: int, byte: int) -> int:
     """A bit for each of the 64 bytes from data[at] that is `byte`. All 64 must be there."""
 
 
-def equal_halves(words: NDArray[Any], at: int, pair: tuple[int, int]) -> int:
-    """Compare the 8 words from words[at] with a pair of words, repeated. Each half of a word gives one bit."""
+def equal_halves(words: NDArray[Any], at: int, half: int) -> int:
+    """A bit for each half of the 8 words from words[at] that is `half`."""
 
 
 def list_bits(out: NDArray[Any], at: int, bits_and_base: tuple[int, int]) -> None:

@@ -84,7 +84,7 @@ def inner_word(builder: Any, data: Any, at: Any) -> Any:
 def stops(builder: Any, data: Any, at: Any, byte: Any) -> Any:
     lanes = ir.VectorType(_I8, 64)
     chunk = _load(builder, data, at, lanes, 64)
-    found = builder.icmp_unsigned("==", chunk, _repeated(builder, [builder.trunc(byte, _I8)], 64))
+    found = builder.icmp_unsigned("==", chunk, _repeated(builder, byte, _I8, 64))
     for line_break in (10, 13):
         found = builder.or_(found, builder.icmp_unsigned("==", chunk, lanes([line_break] * 64)))
     return builder.bitcast(found, _I64)
@@ -94,23 +94,20 @@ def _lanes_at(builder: Any, array: Any, at: Any, lanes: Any) -> Any:
     return builder.bitcast(builder.gep(array.data, [at]), lanes.as_pointer())
 
 
-def _repeated(builder: Any, values: list[Any], count: int) -> Any:
-    vector = ir.VectorType(values[0].type, len(values))(None)
-    for lane, value in enumerate(values):
-        vector = builder.insert_element(vector, value, _I32(lane))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, count)([i % len(values) for i in range(count)]))
+def _repeated(builder: Any, value: Any, kind: Any, count: int) -> Any:
+    single = builder.insert_element(ir.VectorType(kind, count)(None), builder.trunc(value, kind), _I32(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_I32, count)(None))
 
 
 @_operation(types.int64, None, types.int64, types.int64)
 def equal_bytes(builder: Any, data: Any, at: Any, byte: Any) -> Any:
     chunk = builder.load(_lanes_at(builder, data, at, ir.VectorType(_I8, 64)), align=1)
-    return builder.bitcast(builder.icmp_unsigned("==", chunk, _repeated(builder, [builder.trunc(byte, _I8)], 64)), _I64)
+    return builder.bitcast(builder.icmp_unsigned("==", chunk, _repeated(builder, byte, _I8, 64)), _I64)
 
 
-@_operation(types.int64, None, types.int64, _PAIR)
-def equal_halves(builder: Any, words: Any, at: Any, pair: Any) -> Any:
-    lanes = ir.VectorType(_I32, 16)
-    wanted = builder.bitcast(_repeated(builder, cgutils.unpack_tuple(builder, pair), 8), lanes)
+@_operation(types.int64, None, types.int64, types.int64)
+def equal_halves(builder: Any, words: Any, at: Any, half: Any) -> Any:
+    lanes, wanted = ir.VectorType(_I32, 16), _repeated(builder, half, _I32, 16)
     equal = builder.icmp_unsigned("==", builder.load(_lanes_at(builder, words, at, lanes), align=8), wanted)
     return builder.zext(builder.bitcast(equal, _I16), _I64)
 
@@ -123,7 +120,7 @@ def list_bits(builder: Any, out: Any, at: Any, bits_and_base: Any) -> None:
     positions = [([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)]
     name = builder.module.get_unique_name("positions")
     table = cgutils.global_constant(builder.module, name, ir.ArrayType(narrow, 256)(list(map(narrow, positions))))
-    bases = _repeated(builder, [builder.trunc(base, _I32)], 8)
+    bases = _repeated(builder, base, _I32, 8)
     for shift in range(0, 64, 8):
         byte = builder.and_(builder.lshr(bits, _I64(shift)), _I64(255))
         found = builder.zext(builder.load(builder.gep(table, [_I64(0), byte]), align=1), wide)

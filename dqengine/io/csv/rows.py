@@ -6,7 +6,7 @@ A guess was right if the text before that place ends with a whole row; if it was
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -82,7 +82,7 @@ class _Guess(NamedTuple):
 
     text: Array
     start: int = 0
-    batches: tuple[_Batch, ...] = ()
+    batches: Sequence[_Batch] = ()
 
 
 class Splitter:
@@ -95,7 +95,7 @@ class Splitter:
         width: int,
         trim: bool = True,
         longest: int = 0,
-        prepare: Callable[[Rows], object] | None = None,
+        prepare: Callable[[Rows], object] = lambda rows: None,
     ) -> None:
         self._file, self._dialect, self._width, self._trim = file, dialect, width, trim
         self._longest, self._prepare, self._buffers = longest or MAX_ROW_BYTES, prepare, Buffers()
@@ -128,9 +128,10 @@ class Splitter:
         # Pieces are cut after line feeds. If this one does not end in one, the last probably did not either.
         is_whole = text[-1:].tobytes() == b"\n"
         start = 0 if is_first else delimited.likely_row(text, self._marks[0], self._marks[1], is_whole)
-        batches = tuple(itertools.islice(self._batches(text[start:], final=False), _MOST_BATCHES))
-        for batch in batches if self._prepare else ():
-            self._prepare(batch.rows)  # type: ignore[misc]
+        batches = []
+        for batch in itertools.islice(self._batches(text[start:], final=False), _MOST_BATCHES):
+            self._prepare(batch.rows)
+            batches.append(batch)
         return _Guess(text, start, batches)
 
     def _batches(self, text: Array, final: bool) -> Iterator[_Batch]:
