@@ -9,7 +9,7 @@ import pytest
 from dqengine.runtime import memory
 from dqengine.table import arrays, equality, keys
 from dqengine.table.codes import Block, Squeezed
-from dqengine.table.dictionary import Dictionary
+from dqengine.table.dictionary import Dictionary, spans_of
 from dqkernels import hashing
 from support import cells, file_with, validate
 
@@ -76,7 +76,9 @@ def test_a_composite_key_too_wide_for_one_number():
 def test_the_dictionary():
     values = [value or "" for value in draw("text", 60_000, 30_000, 4)[0]] + ["x" * (1 << 24) + end for end in "aba"]
     dictionary, first = Dictionary(), {}
-    assert dictionary.add_texts(pa.array(values)).tolist() == [first.setdefault(v, len(first)) for v in values]
+    assert dictionary.add(*spans_of(pa.array(values, pa.large_string()))).tolist() == [
+        first.setdefault(v, len(first)) for v in values
+    ]
     assert dictionary.texts().to_pylist() == list(first)
 
 

@@ -5,11 +5,10 @@ A cell is given as a span of some bytes: its start in the lower half of a word, 
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from dqengine.errors import FileError
 from dqengine.runtime import memory
@@ -73,23 +72,6 @@ class Dictionary:
                 look_up([self], data, spans, [0], found)
         self.insert(data, spans, 0, found)
         return found
-
-    def look_up_texts(self, texts: pa.Array) -> Array:
-        """The codes of Arrow strings of any layout, or -1 for those that are not known yet. Any thread may ask."""
-        found = np.full(len(texts), -1, np.int32)
-        for rows, data, spans in _stretches(texts) if self.count and not self.appending else ():
-            look_up([self], data, spans[:, None], [0], found[rows])
-        return found
-
-    def add_texts(self, texts: pa.Array, found: Array | None = None) -> Array:
-        """Add Arrow strings, and return their codes. The caller must deal with nulls."""
-        if found is not None and found.min(initial=0) >= 0 and not (self.appending or self._is_futile()):
-            self.seen += len(texts)
-            return found
-        codes = np.empty(len(texts), np.int32) if found is None else found
-        for rows, data, spans in _stretches(texts):
-            codes[rows] = self.add(data, spans, None if found is None else found[rows])
-        return codes
 
     def admit(self, cells: int) -> None:
         """Call this before each batch is inserted or appended, since it decides which of the two is done."""
@@ -162,18 +144,21 @@ class Dictionary:
 
 def look_up(
     dictionaries: Sequence[Dictionary], data: Array, spans: Array, positions: Sequence[int], codes: Array
-) -> None:
+) -> list[int]:
     """Look up the column at each position in its dictionary. `spans` is [row, column], and `codes` is [column, row].
 
-    A text that is not known yet gets the code -1. A dictionary that has stopped looking leaves its codes as they are.
+    A text that is not known yet gets the code -1, and the counts of those are returned. A dictionary that has stopped
+    looking leaves its codes as they are.
     """
     states, fields = [dictionary._known for dictionary in dictionaries], list[int]()
     for target, (known, position) in enumerate(zip(states, positions, strict=True)):
         if known:
             fields += position, target, *known.fields
+    unknown, scratch = np.zeros(len(states), np.int64), np.empty(interning.SCRATCH, np.int64)
     if fields:
-        scratch = np.empty(interning.SCRATCH, np.int64)
-        interning.look_up(data, spans.ravel(), spans.shape[1], np.array(fields, np.int64), codes.ravel(), scratch)
+        columns = np.array(fields, np.int64)
+        interning.look_up(data, spans.ravel(), spans.shape[1], columns, codes.ravel(), unknown, scratch)
+    return unknown.tolist()
 
 
 def _empty_slots(count: int) -> Array:
@@ -193,16 +178,6 @@ def spans_of(texts: Texts) -> tuple[Array, Array]:
         raise FileError("a text is longer than 2 GB, which is the limit")
     data, edges = heap[edges[0] : edges[-1]], edges - edges[0]
     return data, spans_between(edges[:-1], edges[1:])
-
-
-def _stretches(texts: pa.Array, step: int = arrays.STEP, first: int = 0) -> Iterator[tuple[slice, Array, Array]]:
-    """The rows, the bytes and the spans of each stretch of the texts. Very long texts get shorter stretches."""
-    for start in range(0, len(texts), step):
-        part = arrays.to_texts(texts[start : start + step])
-        if len(part) > 1 and part.get_total_buffer_size() > MOST_BYTES and len(arrays.all_bytes(part)) > MOST_BYTES:
-            yield from _stretches(part, len(part) // 2, first + start)
-        else:
-            yield slice(first + start, first + start + len(part)), *spans_of(part)
 
 
 def keep_within_memory(dictionaries: list[Dictionary]) -> None:

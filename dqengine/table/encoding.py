@@ -22,8 +22,8 @@ from dqengine.table.values import Shown
 from dqkernels import interning, numbers
 
 LACKING = -1  # the position of a column that a batch does not have; its cells are empty
-_MANY_NEW = 1000  # a column with this many new texts in a batch is worth handing to another thread
-_MOST_UNSTORED = 8  # batches
+_MANY_NEW = 500  # a column with this many new texts in a batch is worth handing to another thread
+_MOST_UNSTORED = 16  # batches
 
 
 @dataclass
@@ -33,6 +33,7 @@ class Cells:
     data: Array
     spans: Array  # [row, column]
     found: dict[Hashable, Array] = field(default_factory=dict, kw_only=True)  # in each, the last axis is the row
+    unknown: Sequence[int] = field(default=(), kw_only=True)  # for each column, at most how many cells were not found
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -57,7 +58,6 @@ class Encoded:
 
     def __init__(self, finds_counts: bool, finish: Callable[[], None]) -> None:
         self.dictionary, self.rows = Dictionary(), 0
-        self.new = 0  # how many texts were new in the last batch that had any
         self._parts: list[Codes] = []
         self._address = 0  # of the last part's bits
         # Row numbers and the like never repeat, so while all are plain whole numbers, only the numbers are kept.
@@ -73,11 +73,6 @@ class Encoded:
     def counts(self) -> Array | None:
         """Each row's number, if the column is one of plain whole numbers that seldom repeat. It then has no texts."""
         return None if self._counts is None else self._counts[: self.rows]
-
-    def insert(self, data: Array, spans: Array, position: int, codes: Array) -> None:
-        before = self.dictionary.count
-        self.dictionary.insert(data, spans, position, codes)
-        self.new = self.dictionary.count - before
 
     def place_codes(self, size: int, expected: int) -> tuple[int, int, int]:
         """Make room for more codes. Returns the address of their part, their first bit in it, and their width."""
@@ -126,7 +121,8 @@ class Encoded:
         found = cells.found[self] if self in cells.found else _as_counts(cells.data, spans, position)
         if found is None:
             self._finish()
-            self.dictionary.add_texts(Shown(self._counts[: self.rows]).texts)
+            for part in arrays.slices(self.rows):
+                self.dictionary.add(*dictionaries.spans_of(Shown(self._counts[part]).texts))
             self._counts, self._may_count = None, False
             return None
         if (stop := self.rows + len(found)) > len(self._counts):
@@ -154,14 +150,18 @@ class Encoder:
             if not error:
                 self._storing.finish()
         self._buffers = Buffers()
-        for column in self.columns:
-            column.dictionary.stop_looking()
+        for dictionary in self._dictionaries:
+            dictionary.stop_looking()
+
+    @property
+    def _dictionaries(self) -> list[Dictionary]:
+        return [column.dictionary for column in self.columns]
 
     def prepare(self, cells: Cells, positions: Sequence[int] | None = None) -> Cells:
         """Do most of the work for a batch, and keep the results in it. Any thread may call this, at any time."""
         spans, positions = self._laid_out(cells, positions)
         cells.found[self._key] = codes = self._buffers.empty((len(self.columns), len(cells)), np.int32)
-        dictionaries.look_up([column.dictionary for column in self.columns], cells.data, spans, positions, codes)
+        cells.unknown = dictionaries.look_up(self._dictionaries, cells.data, spans, positions, codes)
         for column, position in zip(self.columns, positions, strict=True):
             if column._counts is not None and (found := _as_counts(cells.data, spans, position)) is not None:
                 cells.found[column] = found
@@ -174,30 +174,32 @@ class Encoder:
         if self._key not in cells.found:
             self.prepare(cells, positions)
         (spans, positions), codes = self._laid_out(cells, positions), np.ascontiguousarray(cells.found[self._key])
-        dictionaries.keep_within_memory([column.dictionary for column in self.columns])
-        jobs, searched, unknown = [], [], []
-        for i, (column, position, least) in enumerate(zip(self.columns, positions, codes.min(1).tolist(), strict=True)):
-            column.dictionary.expected = expected
-            column.dictionary.admit(size)
-            if column.dictionary.appending:
+        dictionaries.keep_within_memory(self._dictionaries)
+        jobs, searched, inserts = [], [], []
+        for i, (column, position, unknown) in enumerate(zip(self.columns, positions, cells.unknown, strict=True)):
+            dictionary = column.dictionary
+            dictionary.expected = expected
+            dictionary.admit(size)
+            if dictionary.appending:
                 jobs.append(column.append(cells, spans, position, expected))
                 continue
             searched.append(i)
-            if least < 0:
-                unknown.append((column.new, i, functools.partial(column.insert, cells.data, spans, position, codes[i])))
-        self._insert(sorted(unknown, reverse=True))
+            if unknown:
+                inserts.append(
+                    (unknown, i, functools.partial(dictionary.insert, cells.data, spans, position, codes[i]))
+                )
+        self._insert(sorted(inserts, reverse=True))
         if places := [n for i in searched for n in (i, *self.columns[i].place_codes(size, expected))]:
             jobs.append(functools.partial(interning.squeeze_columns, codes.ravel(), size, np.array(places, np.int64)))
         while len(self._storing) >= min(parallel.threads(), _MOST_UNSTORED):
             self._storing.next_result()
-        self._storing.start([lambda: [job() for job in jobs] and None])
+        self._storing.start([functools.partial(_do_all, jobs)])
 
-    def _insert(self, unknown: Sequence[tuple[int, int, Callable[[], None]]]) -> None:
-        """They come with the dearest first, so that the threads finish together."""
-        shared = [job for new, _, job in unknown[1:] if new >= _MANY_NEW]
+    def _insert(self, inserts: Sequence[tuple[int, int, Callable[[], None]]]) -> None:
+        """The dearest comes first, and is done here. The others go to other threads if that is worth it."""
+        shared = [job for unknown, _, job in inserts[1:] if unknown >= _MANY_NEW]
         self._inserting.start(shared)
-        for *_, job in (*unknown[:1], *unknown[1 + len(shared) :]):
-            job()
+        _do_all([job for *_, job in (*inserts[:1], *inserts[1 + len(shared) :])])
         self._inserting.finish()
 
     def _laid_out(self, cells: Cells, positions: Sequence[int] | None) -> tuple[Array, Sequence[int]]:
@@ -205,6 +207,11 @@ class Encoder:
         if positions is None or LACKING not in positions:
             return spans, positions or range(len(self.columns))
         return np.pad(spans, ((0, 0), (0, 1))), [spans.shape[1] if at == LACKING else at for at in positions]
+
+
+def _do_all(jobs: Sequence[Callable[[], None]]) -> None:
+    for job in jobs:
+        job()
 
 
 def _as_counts(data: Array, spans: Array, position: int) -> Array | None:

@@ -13,13 +13,15 @@ from dqkernels.intrinsics import (
     shift_right,
     stops,
     trailing_zeros,
+    truncated_quotient,
     word,
 )
-from dqkernels.kernel import Bytes, Int32s, Ints, OutBytes, OutInt32s, OutInts, helper, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutInt32s, OutInts, helper, kernel
 from dqkernels.spans import same
 
 _QUOTE, _SPACE, _CR, _LF = 34, 32, 13, 10
 _LOW = 0xFFFFFFFF
+_QUOTED, _DOUBLED, _PADDED = 1, 2, 4  # what some simple rows have: quotes, doubled quotes, and spaces around cells
 _GUESS_BYTES = 1 << 16  # how far `likely_row` looks for a quote
 
 NONE = -1  # in place of a quote or an escape character
@@ -54,24 +56,23 @@ def _is_escaped(data: Bytes, at: int, escape: int) -> bool:
 
 @helper
 def _count(data: Bytes, at: int, end: int, byte: int, unless_before: int) -> int:
-    count = 0
-    while at < end:
-        count += data[at] == byte and (at + 1 == end or data[at + 1] != unless_before)
-        at += 1
+    count = int(at < end and data[end - 1] == byte)
+    for i in range(at, end - 1):
+        count += (data[i] == byte) & (data[i + 1] != unless_before)
     return count
 
 
 @helper
 def _list_stops(
     data: Bytes, base: int, delimiter: int, quote: int, escape: int, places: OutInt32s, ends: OutInt32s
-) -> tuple[int, bool, bool]:
+) -> tuple[int, int]:
     """List where the cells of simple rows end, 64 bytes at a time, up to the first row that is not simple.
 
-    A simple row is one line with no escape, and its only quotes are those around whole cells. The cells of row n end at
-    places[ends[n] : ends[n + 1]]. Returns the count of rows, whether any has quotes, and whether any has outer spaces.
+    A simple row is one line with no escape, whose quotes are around whole cells or are doubled within those. The cells
+    of row n end at places[ends[n] : ends[n + 1]]. Returns the count of rows, and the bits for what they have.
     """
     count = rows = ends[0] = 0
-    quotes = padded = odd = 0
+    quotes = doubled = padded = odd = 0
     inside = after_closing = after_space = after_cr = 0  # what one block hands on to the next
     after_stop = after_edge = 1
     while not odd and base + 66 <= len(data) and count + 64 < len(places):
@@ -86,15 +87,17 @@ def _list_stops(
                 within ^= within << (1 << doubling)
             within ^= inside
             found, closing = found & ~within, marks & ~within
-            odd |= (cr | lf) & within | marks & within & ~(found << 1 | after_stop)
-            odd |= (closing << 1 | after_closing) & ~found
+            closed = closing << 1 | after_closing
+            odd |= (cr | lf) & within | marks & within & ~(found << 1 | after_stop | closed) | closed & ~(found | marks)
+            doubled |= closed & marks
             inside, quotes = within >> 63, quotes | marks
         edges = found | marks
         padded |= space & (edges << 1 | after_edge) | edges & (space << 1 | after_space)
         after_stop, after_edge, after_space = shift_right(found, 63), shift_right(edges, 63), shift_right(space, 63)
         found &= ~(lf & (cr << 1 | after_cr)) & (odd & -odd) - 1
         after_closing, after_cr = shift_right(closing, 63), shift_right(cr, 63)
-        list_bits(places, count, (found, base))
+        if found:
+            list_bits(places, count, (found, base))
         breaks = found & (cr | lf)
         while True:  # the first is stored even if there is none, which saves a branch that cannot be predicted
             ends[rows + 1] = count + count_ones(found & (breaks ^ breaks - 1))
@@ -102,33 +105,51 @@ def _list_stops(
             if not breaks:
                 break
         count, base = count + count_ones(found), base + 64
-    return rows, quotes != 0, padded != 0
+    return rows, _QUOTED * (quotes != 0) | _DOUBLED * (doubled != 0) | _PADDED * (padded != 0)
 
 
 @helper
 def _take_rows(
-    data: Bytes, at: int, places: Int32s, width: int, quote: int, trim: bool, spans: OutInts, filled: OutInt32s
+    data: Bytes, at: int, places: OutInt32s, usual: int, quote: int, has: int, spans: OutInts, filled: OutInt32s
 ) -> int:
-    """Make the spans of simple rows of the right width, which begin at data[at]. Returns where the next row begins."""
-    for i in range(1, len(places)):
+    """Make the spans of simple rows of `usual` cells, which begin at data[at]. Returns where the next row begins."""
+    width = truncated_quotient(len(spans), len(filled))
+    for row in range(len(filled) if usual > width else 0):  # leave out the empty cells past the last column
+        for column in range(width):
+            places[row * width + column] = places[row * usual + column]
+    for i in range(1, len(spans)):
         spans[i] = places[i - 1] + 1 | places[i] - places[i - 1] - 1 << 32
     for row in range(len(filled)):
-        spans[row * width], end = at | places[row * width] - at << 32, places[row * width + width - 1]
+        spans[row * width], end = at | places[row * width] - at << 32, places[row * width + width - 1] + usual - width
         at = end + 1 + (data[end] == _CR) * (data[end + 1] == _LF)
-    for i in range(len(places) if quote != NONE else 0):
+    for i in range(len(spans) if has & _QUOTED else 0):
         spans[i] += (data[spans[i] & _LOW] == quote) * (1 - (2 << 32))
-    for i in range(len(places) if trim else 0):
+    for i in range(len(spans) if has & _PADDED else 0):
         start, end = _trimmed(data, spans[i] & _LOW, (spans[i] & _LOW) + (spans[i] >> 32))
         spans[i] = start | end - start << 32
     for row in range(len(filled)):
         count = width
         while count and not spans[row * width + count - 1] >> 32:
             count -= 1
-        for column in range(width if quote != NONE and not count else 0):  # a row with "" is not an empty one
+        for column in range(width if has & _QUOTED and not count else 0):  # a row with "" is not an empty one
             if not count and data[max(places[row * width + column] - 1, 0)] == quote:
                 count = column + 1
         filled[row] = count
+    for i in range(len(spans) if has & _DOUBLED else 0):
+        start, length = spans[i] & _LOW, spans[i] >> 32
+        if data[max(places[i] - 1, 0)] == quote and _find(data, start, quote) < start + length:
+            spans[i] = ~spans[i]
     return at
+
+
+@helper
+def _equal(data: Bytes, span: int, text: Bytes) -> bool:
+    return span >> 32 == len(text) and same(data, span & _LOW, text, 0, len(text))
+
+
+@helper
+def _may_be(data: Bytes, span: int, text: Bytes) -> bool:
+    return span < 0 or _equal(data, span, text)
 
 
 @helper
@@ -142,9 +163,9 @@ def _trimmed(data: Bytes, start: int, end: int) -> tuple[int, int]:
 
 @kernel
 def tokenise(
-    data: Bytes, final: bool, delimiter: int, quote: int, escape: int, trim: bool, spans: OutInts, facts: OutInt32s,
-    scratch: OutInt32s,
-) -> tuple[int, int, int, int, bool]:  # fmt: skip
+    data: Bytes, final: bool, delimiter: int, quote: int, escape: int, trim: bool, usual: int, heading: Bytes,
+    spans: OutInts, facts: OutInt32s, scratch: OutInt32s,
+) -> tuple[int, int, int, int, bool, bool]:  # fmt: skip
     """Split whole rows off `data`, until it or the outputs run out.
 
     `spans` is [row, column] and `facts` is [fact, row], both flattened. A cell that a row lacks is empty, and the cells
@@ -152,28 +173,34 @@ def tokenise(
     or escapes has its span inverted, for `unescape`. `scratch` should have several times as many places as a row.
 
     Returns the rows, bytes and lines that were read; the line of a quote that is still open there, counted from 1,
-    or 0; and whether any span is inverted. More data may yet close the quote, unless its line is given as negative.
+    or 0; whether any span is inverted; and whether all the rows are ordinary. More data may yet close the quote, unless
+    its line is given as a negative number. An ordinary row has the `usual` count of cells, has no REST or DOUBTS, is
+    not empty, and does not begin with `heading`.
     """
     size, room = len(data), len(facts) // FACTS
-    width, rows, done, line, escaped = len(spans) // room, 0, 0, 0, False
+    width, rows, done, line, escaped, ordinary = len(spans) // room, 0, 0, 0, False, True
     places, ends = scratch[: len(scratch) // 2], scratch[len(scratch) // 2 :]
-    listed, taken, has_quotes, is_padded = 0, 0, False, False
+    listed = taken = has = 0
     base, ahead = -64, 0  # the stops among the 64 bytes from `base`
     while done < size and rows < room:
         if taken >= listed:
-            listed, has_quotes, is_padded = _list_stops(data, done, delimiter, quote, escape, places, ends)
-            taken = 0
+            listed, has = _list_stops(data, done, delimiter, quote, escape, places, ends)
+            taken, has = 0, has if trim else has & ~_PADDED
         run = 0
-        while run < min(listed - taken, room - rows) and ends[taken + run + 1] - ends[taken + run] == width:
+        while run < min(listed - taken, room - rows) and ends[taken + run + 1] - ends[taken + run] == usual >= width:
+            last = ends[taken + run + 1] - 1
+            if places[last] - places[last - (usual - width)] != usual - width:
+                break  # a cell past the last column is not empty
             at = rows + run
-            facts[LINE * room + at], facts[CELLS * room + at], facts[DOUBTS * room + at] = line + run, width, 0
+            facts[LINE * room + at], facts[CELLS * room + at], facts[DOUBTS * room + at] = line + run, usual, 0
             facts[REST_START * room + at] = facts[REST_END * room + at] = 0
             run += 1
         if run:
-            done = _take_rows(
-                data, done, places[ends[taken] : ends[taken + run]], width, quote if has_quotes else NONE,
-                trim and is_padded, spans[rows * width :], facts[FILLED * room + rows : FILLED * room + rows + run],
-            )  # fmt: skip
+            own, counts = spans[rows * width :][: run * width], facts[FILLED * room + rows :][:run]
+            done = _take_rows(data, done, places[ends[taken] :], usual, quote, has, own, counts)
+            escaped |= has & _DOUBLED != 0
+            for row in range(run):
+                ordinary &= counts[row] > 0 and not _may_be(data, own[row * width], heading)
             rows, line, taken = rows + run, line + run, taken + run
             continue
 
@@ -192,7 +219,7 @@ def tokenise(
                 while True:
                     at = _find(data, at + 1, quote)
                     if at == size:
-                        return rows, done, line, line + opened_after + 1, escaped
+                        return rows, done, line, line + opened_after + 1, escaped, ordinary
                     following = word(data, at + 1) & 255
                     if data[at] != quote:
                         breaks += data[at] == _LF or following != _LF
@@ -213,7 +240,7 @@ def tokenise(
                     start, end = opened + 1, closed
                     quoted_cells += 1
                 elif breaks > opened_after:  # this quote opens a later row's cell, so ours never closed
-                    return rows, done, line, -(line + opened_after + 1), escaped
+                    return rows, done, line, -(line + opened_after + 1), escaped, ordinary
                 else:  # "Big" Joe: the quotes are part of the text
                     if data[end - 1] == quote or _count(data, opened, end, quote, NONE) & 1:
                         doubts |= STRAY_QUOTE
@@ -253,13 +280,16 @@ def tokenise(
             doubts |= STRAY_QUOTE
         if inner_delimiters and inner_delimiters >= cells - 1:
             doubts |= HOLDS_ROWS
+        ordinary &= (
+            cells == usual and 0 < filled <= width and not (doubts or _may_be(data, spans[rows * width], heading))
+        )
         facts[DOUBTS * room + rows] = doubts
         facts[LINE * room + rows], facts[CELLS * room + rows], facts[FILLED * room + rows] = line, cells, filled
         facts[REST_START * room + rows], facts[REST_END * room + rows] = rest if filled > width else at, at
         done = min(size, at + (2 if word(data, at) & 0xFFFF == _CR | _LF << 8 else 1))
         line += breaks + 1
         rows += 1
-    return rows, done, line, 0, escaped
+    return rows, done, line, 0, escaped, ordinary
 
 
 @kernel
@@ -316,8 +346,8 @@ def find_rows(data: Bytes, spans: Ints, width: int, texts: Bytes, wanted: Ints, 
     for row in range(len(found)):
         column = 0
         while column < len(wanted):
-            span, other = spans[row * width + column], wanted[column]
-            if span >> 32 != other >> 32 or not same(data, span & _LOW, texts, other & _LOW, span >> 32):
+            start, length = wanted[column] & _LOW, wanted[column] >> 32
+            if not _equal(data, spans[row * width + column], texts[start : start + length]):
                 break
             column += 1
         found[row] = column == len(wanted)

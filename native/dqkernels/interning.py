@@ -101,9 +101,9 @@ def _search(
         first, index = slots[place], (slots[place + 1] & _LOW) - 1
         if not 0 <= index < count:
             return -1, place
-        if slots[place + 1] >> 32 == tag:
-            if first == key if tag >= 0 else _holds(first, index, offsets, heap, data, key):
-                return index, place
+        has_tag = slots[place + 1] >> 32 == tag
+        if has_tag and (first == key if tag >= 0 else _holds(first, index, offsets, heap, data, key)):
+            return index, place
         place = place + 2 & len(slots) - 1
 
 
@@ -178,8 +178,10 @@ def _fetch_share(data: Bytes, spans: Ints, width: int, share: int, shares: int) 
 
 
 @kernel
-def look_up(data: Bytes, spans: Ints, width: int, columns: Ints, codes: OutInt32s, scratch: OutInts) -> None:
-    """Give the cells of some columns their indices, or -1, in `codes`, which is [column, row].
+def look_up(
+    data: Bytes, spans: Ints, width: int, columns: Ints, codes: OutInt32s, unknown: OutInts, scratch: OutInts
+) -> None:
+    """Give the cells of some columns their indices, or -1, in `codes`, which is [column, row]. Count each column's -1s.
 
     A lookup takes three steps, and each may miss the cache. So each step fetches what the next will need, and the
     next is taken only some tiles later.
@@ -210,9 +212,11 @@ def look_up(data: Bytes, spans: Ints, width: int, columns: Ints, codes: OutInt32
                 _compare_slots(slots, heap, known, tile, newest_slots, newest)
             else:
                 _find_the_rest(data, slots, offsets, heap, known, tile)
-                found = codes[column[_TARGET] * rows + first :]
+                found, missed = codes[column[_TARGET] * rows + first :], 0
                 for i in range(size):
                     found[i] = tile[_SECOND + i]
+                    missed += tile[_SECOND + i] < 0
+                unknown[column[_TARGET]] += missed
 
 
 @kernel

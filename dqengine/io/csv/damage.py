@@ -9,7 +9,7 @@ from dqengine.io.csv.layout import Layout
 from dqengine.io.csv.rows import Rows, quote_advice
 from dqengine.io.csv.sample import FIGURES, Kind, kind_of
 from dqengine.table.arrays import Array, Mask
-from dqkernels.delimited import CELLS, DOUBTS, FILLED, HOLDS_ROWS, STRAY_QUOTE
+from dqkernels.delimited import CELLS, DOUBTS, FILLED, HOLDS_ROWS, REST_END, STRAY_QUOTE
 
 
 def wrong_width(rows: Rows, layout: Layout) -> Mask:
@@ -34,7 +34,8 @@ def wrong_quotes(rows: Rows, layout: Layout) -> Iterator[tuple[Array, str]]:
     if not doubts.any():
         return
     if layout.has_quotes and len(stray := np.flatnonzero(doubts & STRAY_QUOTE)):
-        yield stray, f"has a quote out of place; {quote_advice(layout.dialect, rows.data)}"
+        text = rows.data[int(rows.spans[stray[0], 0]) & 0xFFFFFFFF : rows.facts[REST_END, stray[0]]]
+        yield stray, f"has a quote out of place; {quote_advice(layout.dialect, text)}"
     suspects = np.flatnonzero(doubts & HOLDS_ROWS).tolist()
     if guilty := [row for row in suspects if _swallows_rows(rows.cells(row), int(rows.facts[CELLS, row]), layout)]:
         yield np.array(guilty), "opens a quote that takes in the rows below it; close it or double it"

@@ -25,7 +25,7 @@ from dqkernels import delimited
 from dqkernels.delimited import CELLS, FILLED
 
 _FOOTNOTES = 5
-_MOST_AHEAD = 24  # pieces; more would take memory, and could not be taken in order any faster
+_MOST_AHEAD = 16  # pieces; more would take memory, and could not be taken in order any faster
 _LIKE_HEADER = "like header"  # a key of `Rows.found`
 
 
@@ -72,12 +72,14 @@ class TextFile:
     @contextlib.contextmanager
     def _split(self, prepare: Callable[[Rows], object] | None, label: str = "") -> Iterator[Iterator[Rows]]:
         def prepare_all(rows: Rows) -> None:
-            self._like_header(rows)
+            if not rows.are_ordinary:
+                self._like_header(rows)
             if prepare:
                 prepare(rows)
 
-        file, width = self.text.file, len(self.all_names)
-        splitter = Splitter(file, self.layout.dialect, width, not self.options.verbatim, prepare=prepare_all)
+        file, layout, width = self.text.file, self.layout, len(self.all_names)
+        trim, heading = not self.options.verbatim, "".join(layout.headings[:1])
+        splitter = Splitter(file, layout.dialect, width, trim, 0, layout.row_width, heading, prepare_all)
         # Other texts are decoded as they are fetched, so how far ahead that goes must not depend on the threads.
         ahead = min(2 * parallel.threads() - 1, _MOST_AHEAD) if isinstance(self.text, Text) else 2
         with contextlib.closing(pieces_of(self.text)) as pieces:
@@ -106,6 +108,10 @@ class TextFile:
             filled = rows.facts[FILLED]
             if layout.named < width:
                 tally.filled = max(tally.filled, int(filled.max(initial=0, where=~damage.wrong_width(rows, layout))))
+            if rows.are_ordinary and not waiting:
+                rows.may_be_last = batch.may_be_last
+                yield rows
+                continue
             if width == 1:  # an empty line is a missing value, but only if a value follows it
                 end = int(np.flatnonzero(filled).max(initial=-1)) + 1
                 if end and waiting:
@@ -212,11 +218,15 @@ class TextFile:
 
     def malformed(self, rows: Rows) -> Array:
         """Their places in the batch. Where the cause is not their width, a remark names it."""
+        lines = [line for line in (self.layout.doubtful_line, self.tally.wrong_totals_line) if line]
+        if rows.are_ordinary and not lines:
+            return arrays.NO_INTS
         wrong = damage.wrong_width(rows, self.layout)
         for places, remark in () if self._trusts_quotes else damage.wrong_quotes(rows, self.layout):
             wrong[places] = True
-            self.tally.remarks.setdefault(remark, rows.line(places[0]))
-        for line in filter(None, (self.layout.doubtful_line, self.tally.wrong_totals_line)):
+            if not any(known.startswith(remark.partition(";")[0]) for known in self.tally.remarks):
+                self.tally.remarks[remark] = rows.line(places[0])
+        for line in lines:
             wrong |= rows.lines == line
         return np.flatnonzero(wrong)
 

@@ -24,8 +24,8 @@ from dqkernels import delimited, spans
 
 MAX_ROW_BYTES = 128 << 20
 NO_DELIMITER = "\n"  # a line break ends a cell anyway
-_CELLS = 1 << 19  # in a batch
-_MOST_BATCHES = 6  # that are split ahead in one piece, since many short lines in a wide table take much room
+_CELLS = 3 << 18  # in a batch
+_MOST_BATCHES = 5  # that are split ahead in one piece, since many short lines in a wide table take much room
 _FOOTER_BYTES = 1 << 13
 
 
@@ -39,6 +39,7 @@ class Dialect(NamedTuple):
 class Rows(Cells):
     facts: Array  # [fact, row]
     first_line: int = 0  # the line on which the data begins
+    are_ordinary: bool = False  # True if it is known that none is empty, damaged, of another width or a header
     may_be_last: bool = True  # False if more than a few footnotes are sure to follow
 
     @classmethod
@@ -86,7 +87,10 @@ class _Guess(NamedTuple):
 
 
 class Splitter:
-    """One reading of a file. `prepare` is called on most batches, by the thread that has split them."""
+    """One reading of a file. `row_width` is the usual count of cells, and `heading` is the first column's.
+
+    `prepare` is called on most batches, by the thread that has split them.
+    """
 
     def __init__(
         self,
@@ -95,11 +99,14 @@ class Splitter:
         width: int,
         trim: bool = True,
         longest: int = 0,
+        row_width: int = 0,
+        heading: str = "",
         prepare: Callable[[Rows], object] = lambda rows: None,
     ) -> None:
         self._file, self._dialect, self._width, self._trim = file, dialect, width, trim
         self._longest, self._prepare, self._buffers = longest or MAX_ROW_BYTES, prepare, Buffers()
         self._marks = [ord(mark) if mark else delimited.NONE for mark in dialect]
+        self._usual = row_width or width, np.frombuffer(heading.encode(), np.uint8)
         self._rest, self._line = arrays.NO_BYTES, 1  # the text that is not split yet, and the line on which it begins
 
     def split(self, pieces: Iterable[Piece], ahead: int = 0) -> Generator[Rows]:
@@ -141,10 +148,11 @@ class Splitter:
             found = self._buffers.empty((room, width), np.int64)
             facts = self._buffers.empty((delimited.FACTS, room), np.int32)
             scratch = np.empty(max(16 * width, 4096), np.int32)
-            count, used, lines, open_quote, is_escaped = delimited.tokenise(
-                text[:MOST_BYTES], final, *self._marks, self._trim, found.ravel(), facts.ravel(), scratch
+            outputs = found.ravel(), facts.ravel(), scratch
+            count, used, lines, open_quote, is_escaped, are_ordinary = delimited.tokenise(
+                text[:MOST_BYTES], final, *self._marks, self._trim, *self._usual, *outputs
             )
-            rows, text = Rows(text[:used], found[:count], facts[:, :count]), text[used:]
+            rows, text = Rows(text[:used], found[:count], facts[:, :count], are_ordinary=are_ordinary), text[used:]
             if is_escaped:  # in a copy, since the text may have to be split again
                 rows.data, escaped = self._buffers.empty((used,), np.uint8), rows.data
                 rows.data[:] = escaped
