@@ -221,7 +221,7 @@ def test_two_workers_and_fifty_files(client, tmp_path):
     assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-@pytest.mark.parametrize("pattern", ["dqengine-temp*/*.parquet", "t/.*partial"], ids=["sorting", "writing"])
+@pytest.mark.parametrize("pattern", ["dqengine-temp*/*.parcel", "t/.*partial"], ids=["sorting", "writing"])
 def test_a_killed_worker_costs_only_a_retry(client, pattern, tmp_path):
     client.wait_for_workers(2)
     before, rules = set(client.run(os.getpid).values()), ruleset(tmp_path, "csv", 6, 50, 60)

@@ -1,9 +1,10 @@
 """A glob with a partition for each file. The files first agree on how each column is to be read."""
 
+import contextlib
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,14 +21,17 @@ from dqengine.engine.plan import Plan, Portion, TablePlan
 from dqengine.engine.shuffle import Shuffle, Side
 from dqengine.errors import RulesetError
 from dqengine.io import collection
-from dqengine.runtime import progress
+from dqengine.runtime import memory, parallel, progress
 from dqengine.table import arrays, parsing, witnesses
 from dqengine.table.codes import Listed
-from dqengine.table.column import Column, Content, Malformed
-from dqengine.table.reading import Need, Witnesses, spelled_two_ways
+from dqengine.table.column import Column, Content, Malformed, count_rows
+from dqengine.table.reading import Need, spelled_two_ways
 from dqengine.table.values import CODE, Held
+from dqengine.table.witnesses import Witnesses
 
 T = TypeVar("T")
+
+_TEXT_ROW = 100  # a guess at the bytes in a row of a text file
 
 
 @dataclass(frozen=True)
@@ -67,56 +71,95 @@ class Survey(NamedTuple):
 class FileByFile(Partitions):
     def __init__(self, shuffle: Shuffle, run: Plan, plan: TablePlan, everything: bool) -> None:
         self.shuffle, self.run, self.plan, self.everything, self.stems = shuffle, run, plan, everything, stems(plan)
-        # The files go by a copy of the plan, which takes on the witnesses, and then the derived columns one by one.
-        self._agreed = replace(plan, spec=plan.spec.model_copy(update={"derive": {}}))
         self._ruleset = run.ruleset.model_copy(update={"alerts": []})  # a worker has no need of their secrets
         self._ruleset._document = replace(run.ruleset.document, alert_secrets=set())
+        # The files go by a copy of the plan, which takes on the derived columns one by one.
+        self._agreed = replace(plan, spec=plan.spec.model_copy(update={"derive": {}}))
+        # For each column, the witnesses of the whole table as each file gets them, by the file's position.
+        self._witnesses: dict[str, dict[int, Witnesses]] = {}
+        self._derived: dict[str, list[Witnesses]] = {}
         self._surveys: list[Survey] = []
         self._fields: list[str] = []
+        self._sizes = list(self.source.sizes)  # a text file's is not known before the survey
+        self.grain = sum(self._sizes) // len(self._sizes) or self.source.size // (_TEXT_ROW * len(self._sizes))
 
-        self._surveys = list(self.each("Reading", _survey, plan.names if everything else plan.used))
+        decided = [name for name in plan.used if plan.spec.watch or plan.reading(name).need]
+        decided += [name for name, reading in plan.readings.items() if reading.type]
+        self._surveys = list(self.each("Reading", _survey, plan.names if everything else plan.used, decided))
         self._fields = list(dict.fromkeys(name for survey in self._surveys for name in survey.witnesses))
-        self.rows = sum(survey.rows for survey in self._surveys)
+        self._sizes = [survey.rows for survey in self._surveys]
+        self.rows = sum(self._sizes)
         self.grain = self.rows // len(self._surveys)
         plan.described = [described for survey in self._surveys for described in survey.described]
-        for name in self._fields:
-            found = [survey.witnesses[name] for survey in self._surveys if name in survey.witnesses]
-            self._amend(name, witnesses=witnesses.merged(found, plan.reading(name)))
+        self._agree([survey.witnesses for survey in self._surveys])
         self._find_clashing_codes()
         self._survey_derived()
+
+    @property
+    def sizes(self) -> list[int]:
+        return self._sizes
 
     def notes(self) -> list[str]:
         return [note for survey in self._surveys for note in (*survey.notes, survey.malformed) if note]
 
-    def each(self, doing: str, task: Callable[..., T], *arguments: Any) -> Iterator[T]:
-        fields, malformed = self._fields if self.everything else None, any(s.malformed for s in self._surveys)
-        work = []
-        for index in range(len(self.source.files)):
-            plan = replace(self._agreed, source=self.source.part(index))
-            run = Plan(self._ruleset, self.run.clock, {}, splits=self.run.splits, tables={plan.name: plan})
-            work.append(functools.partial(_on_file, task, File(run, plan, index, fields, malformed), *arguments))
-        return progress.track(self.shuffle.executor.run(work), f"{doing} {self.plan.name}", len(work))
+    def each(
+        self, doing: str, task: Callable[..., T], *arguments: Any, own: Sequence[Any] = ()
+    ) -> Generator[T, None, None]:
+        work = [
+            functools.partial(_on_file, task, file, *arguments, *own[file.index : file.index + 1])
+            for file in self._files()
+        ]
+        largest = max(file.size for file in self.source.files)
+        columns = len(self.source.names if self.everything else self.plan.used)
+        size = memory.likely_need(largest, max(self._sizes), columns)
+        with contextlib.closing(self.shuffle.executor.run(work, size, self.grain)) as results:
+            yield from progress.track(results, f"{doing} {self.plan.name}", len(work))
 
     def by_key(self, columns: Sequence[str], key: Callable[[Context], Key], summarise: Callable[[Key], T]) -> list[T]:
         return self.shuffle.on_keys(summarise, *self.shuffle.send(self, [Side(columns, key)]))
+
+    def agree_on_types(self) -> None:
+        if names := [name for name, agreed in self._witnesses.items() if not any(len(w.rows) for w in agreed.values())]:
+            self._agree([survey.witnesses for survey in self.each("Reading", _survey, names, names)])
+
+    def _files(self) -> Iterator[File]:
+        fields, malformed = self._fields if self.everything else None, any(s.malformed for s in self._surveys)
+        agreed = self._agreed
+        for index in range(len(self.source.files)):
+            readings = agreed.readings | {
+                name: replace(agreed.reading(name), witnesses=by_file[index])
+                for name, by_file in self._witnesses.items()
+                if index in by_file
+            }
+            derived = {name: by_file[index] for name, by_file in self._derived.items()}
+            plan = replace(agreed, source=self.source.part(index), readings=readings, derived_witnesses=derived)
+            run = Plan(self._ruleset, self.run.clock, {}, splits=self.run.splits, tables={plan.name: plan})
+            yield File(run, plan, index, fields, malformed)
+
+    def _agree(self, found: Sequence[Mapping[str, Witnesses]]) -> None:
+        """Merge what each file has found. A text file may lack a column that has no heading."""
+        for name in dict.fromkeys(name for own in found for name in own):
+            parts = {index: own[name] for index, own in enumerate(found) if name in own}
+            merged = witnesses.merged(list(parts.values()), self.plan.reading(name))
+            self._witnesses[name] = dict(zip(parts, merged, strict=True))
 
     def _amend(self, name: str, **changes: Any) -> None:
         self._agreed.readings = self._agreed.readings | {name: replace(self._agreed.reading(name), **changes)}
 
     def _find_clashing_codes(self) -> None:
         """007 in one file and 7 in another must meet, which no witness can ensure."""
-        suspects = {}
-        for name in set(self._surveys[0].cells).intersection(self.source.names):
+        suspects = []
+        for name in (name for name in self._surveys[0].cells if name in self.source.names):
             reading = self._agreed.reading(name)
-            assert reading.witnesses
-            shows_codes = (parsing.parse_numbers(reading.witnesses.values.texts).shows & CODE).any()
+            shows_codes = (parsing.parse_numbers(self._witnesses[name][0].values.texts).shows & CODE).any()
             if shows_codes and not reading.type and Need.NUMBER not in reading.need:
-                suspects[name] = reading.witnesses
+                suspects.append(name)
                 self._amend(name, splits_codes=False)
         sides = [Side([name], functools.partial(Key.of_column, name)) for name in suspects]
         for name, sent in zip(suspects, self.shuffle.send(self, sides), strict=True):
-            texts = pa.concat_arrays(self.shuffle.on_keys(_clashing_spellings, sent))
-            self._amend(name, splits_codes=True, witnesses=witnesses.with_texts(suspects[name], texts))
+            texts, agreed = pa.concat_arrays(self.shuffle.on_keys(_clashing_spellings, sent)), self._witnesses[name]
+            self._witnesses[name] = dict(zip(agreed, witnesses.with_texts([*agreed.values()], texts), strict=True))
+            self._amend(name, splits_codes=True)
 
     def _survey_derived(self) -> None:
         """Each pass takes as many derived columns as do not depend on each other."""
@@ -127,10 +170,9 @@ class FileByFile(Partitions):
             while waiting and not {*names} & {*agreed.expressions[derive[waiting[0]].expression].columns}:
                 names.append(waiting.pop(0))
             found = list(self.each("Deriving in", _survey_derived, {name: derive[name].expression for name in names}))
-            agreed.derived_witnesses = agreed.derived_witnesses | {
-                name: witnesses.merged([part[name] for part in found], agreed.reading(name)) for name in names
-            }
-            agreed.spec = agreed.spec.model_copy(update={"derive": {n: derive[n] for n in agreed.derived_witnesses}})
+            for name in names:
+                self._derived[name] = witnesses.merged([part[name] for part in found], agreed.reading(name))
+            agreed.spec = agreed.spec.model_copy(update={"derive": {name: derive[name] for name in self._derived}})
 
 
 def stems(table: TablePlan) -> list[str]:
@@ -161,9 +203,14 @@ def _on_file(task: Callable[..., T], file: File, *arguments: Any) -> T:
     return task(file, *arguments)
 
 
-def _survey(file: File, names: Collection[str]) -> Survey:
+def _survey(file: File, names: Collection[str], decided: Collection[str]) -> Survey:
+    """A text file's cells always need witnesses. Other columns need them only if they are among the `decided`."""
     table = file.plan.source.load(names)
-    found = {name: witnesses.of(column, file.plan.reading(name)) for name, column in table.columns.items()}
+    needy = [c for c in table.columns.values() if c.content is Content.CELLS or c.name in decided]
+    count_rows(needy)
+    chosen = parallel.each(lambda column: witnesses.of(column, file.plan.reading(column.name)), needy)
+    found = {name: witnesses.none_of(column) for name, column in table.columns.items()}
+    found |= {column.name: some for column, some in zip(needy, chosen, strict=True)}
     if file.plan.name not in file.run.checked:  # a table with rules has its scan look for damage
         file.plan.source.verify()
     cells = [name for name, column in table.columns.items() if column.content is Content.CELLS]

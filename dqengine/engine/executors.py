@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import time
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from dqengine.errors import DQError, FileError, RulesetError
@@ -16,30 +17,45 @@ T = TypeVar("T")
 
 CONNECT_SECONDS, IDLE_SECONDS = 10, 120  # how long to wait for the scheduler, and for a cluster with no workers
 MOST_ROOM = 2 << 30  # a larger task would only take longer to retry
+_TASKS_SHARE, _MOST_SHARED = 0.6, 4 << 30  # of memory, for the tasks that run side by side in this process
 _WORKERS_SHARE = 0.65  # Dask pauses a worker at 0.8 of its memory
 
 
 class Executor(Protocol):
     @property
-    def count(self) -> int: ...
-
-    @property
     def room(self) -> int:
         """The memory that one task can count on."""
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
-        """The results, in order. A task may run more than once."""
+    def run(self, tasks: Sequence[Callable[[], T]], size: int, rows: int) -> Generator[T, None, None]:
+        """The results, in order. A task takes about `size` bytes of memory for about `rows` rows, and may run twice."""
 
 
 class ThisProcess:
-    count = 1
+    """Runs as many tasks at once as memory allows. The cores that are left over help within those tasks."""
 
     @property
     def room(self) -> int:
         return min(budget.room if (budget := memory.current()) else MOST_ROOM, MOST_ROOM)
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
-        return (task() for task in tasks)
+    def run(self, tasks: Sequence[Callable[[], T]], size: int, rows: int) -> Generator[T, None, None]:
+        shared = min(int(budget.room * _TASKS_SHARE) if (budget := memory.current()) else _MOST_SHARED, _MOST_SHARED)
+        with parallel.suited_to(rows):
+            at_once = min(shared // max(size, 1), 2 * parallel.threads() - 1)
+        if at_once <= 1:
+            yield from (_suited(rows, task) for task in tasks)
+            return
+        waiting = (functools.partial(_suited, rows, task) for task in tasks)
+        with parallel.Crew() as crew:
+            crew.start(itertools.islice(waiting, at_once))
+            while crew:
+                result = crew.next_result()
+                crew.start(itertools.islice(waiting, 1))
+                yield result
+
+
+def _suited(rows: int, task: Callable[[], T]) -> T:
+    with parallel.suited_to(rows):
+        return task()
 
 
 @contextlib.contextmanager
@@ -62,17 +78,12 @@ class Dask:
 
     @property
     @_explained()
-    def count(self) -> int:
-        return max(1, sum(self.client.nthreads().values()))
-
-    @property
-    @_explained()
     def room(self) -> int:
         workers = self.client.scheduler_info(n_workers=-1).get("workers", {}).values()
         limits = ((_limit(self._memory_limit, worker["memory_limit"]), worker["nthreads"]) for worker in workers)
         return min([MOST_ROOM, *((limit - LIBRARIES) // threads for limit, threads in limits if limit)])
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> Iterator[T]:
+    def run(self, tasks: Sequence[Callable[[], T]], size: int, rows: int) -> Generator[T, None, None]:
         futures: list[Any] = []
         try:
             with _explained():

@@ -1,8 +1,7 @@
 """A table is a list of partitions: one that stays in memory, or with `by_file` one for each file of a glob."""
 
 import abc
-import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
@@ -43,11 +42,19 @@ class Partitions(abc.ABC):
     @property
     def sizes(self) -> list[int]:
         """The number of rows in each partition."""
-        return self.summaries([], operator.attrgetter("rows"))
+        return [self.rows]
 
     @abc.abstractmethod
-    def each(self, doing: str, task: Callable[..., T], *arguments: Any) -> Iterator[T]:
-        """`task(partition, *arguments)` for each partition, in order. `doing` labels the progress bar."""
+    def each(
+        self, doing: str, task: Callable[..., T], *arguments: Any, own: Sequence[Any] = ()
+    ) -> Generator[T, None, None]:
+        """`task(partition, *arguments)` for each partition, in order. `doing` labels the progress bar.
+
+        If `own` is given, it has one more argument for each partition.
+        """
+
+    def agree_on_types(self) -> None:  # noqa: B027 (one partition has nobody to agree with)
+        """Let every partition see the same type in each column, even in one whose values no rule looks into."""
 
     def columns_in(self, expressions: Sequence[str]) -> list[str]:
         return self.plan.columns_in(expressions)
@@ -91,8 +98,10 @@ class OnePartition(Partitions):
     def load(self, columns: Collection[str] | None = None) -> Loaded:
         return self.loaded
 
-    def each(self, doing: str, task: Callable[..., T], *arguments: Any) -> Iterator[T]:
-        yield task(self, *arguments)
+    def each(
+        self, doing: str, task: Callable[..., T], *arguments: Any, own: Sequence[Any] = ()
+    ) -> Generator[T, None, None]:
+        yield task(self, *arguments, *own)
 
     def by_key(self, columns: Sequence[str], key: Callable[[Context], Key], summarise: Callable[[Key], T]) -> list[T]:
         return [summarise(key(AllSensitive(self.loaded)))]

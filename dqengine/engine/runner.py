@@ -1,6 +1,8 @@
 """The one runner. It checks a table of any number of partitions: it settles, flags, adds up, and then judges."""
 
+import contextlib
 import functools
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +21,7 @@ from dqengine.engine.tables import Tables
 from dqengine.errors import counted
 from dqengine.redaction import redacted
 from dqengine.ruleset.model import TableSpec
-from dqengine.runtime import parallel
+from dqengine.runtime import parallel, trace
 from dqengine.table.column import Table
 
 _COMMONEST_OF_A_FILE = 1000  # of a rule's failing values, since the table's five need not lead in any one file
@@ -32,22 +34,29 @@ class _Flagged(NamedTuple):
 
 
 def check(name: str, tables: Tables, wanted: Wanted, sink: Sink | None = None) -> TableResult:
+    stage = functools.partial(trace.event, "stage", logging.DEBUG, table=name)
+    stage(stage="read")
     table, plan = tables.to_check(name), tables.plan
     others = list(map(tables.whole, table.plan.spec.others()))
     destinations = sink.destinations(name, table.stems) if sink else []
     files = locating.file_names(table.source)
     with parallel.suited_to(max(some.grain for some in (table, *others))):
+        stage(stage="values")
         finders = settling.settle(table, tables)
+        stage(stage="rows")
         # The rows of one partition stay here, so they are written later, when their lineage can give the status.
         if isinstance(table, OnePartition):
             marked = marking.mark(table.loaded, finders, score.COMMONEST, wanted, files)
             total, receipts = _Flagged(marked.counts, list(marked.added)), []
         else:
-            flagged = table.each("Checking", _flag_and_write, finders, wanted, files, destinations)
-            receipts = [(total := next(flagged)).receipt]
-            for later in flagged:
-                total.counts.add(later.counts)
-                receipts.append(later.receipt)
+            if wanted.listing or any(path.suffix != ".qvd" for one in destinations[:1] for path in one.paths):
+                table.agree_on_types()  # a QVD is the only output whose columns have no types
+            flagged = table.each("Checking", _flag_and_write, finders, wanted, files, own=destinations)
+            with contextlib.closing(flagged):  # after an error, no task may go on writing
+                receipts = [(total := next(flagged)).receipt]
+                for later in flagged:
+                    total.counts.add(later.counts)
+                    receipts.append(later.receipt)
         result = score.score(table.plan.spec, total.counts)
         queries.fail_in_doubt(finders, result)
         gating.judge(table, tables, result)
@@ -64,6 +73,8 @@ def check(name: str, tables: Tables, wanted: Wanted, sink: Sink | None = None) -
     if isinstance(table, OnePartition):
         result._rows = KeptFlags(table.plan, plan.portion, Table(result.rows, marked.added), marked.quarantine).rows
         marked.flagged.lineage += lineage(table.plan, f"{counted(len(result.rules), 'rule')}, {result.status}")
+        if destinations:
+            stage(stage="write")
         receipts = [destination.write(marked) for destination in destinations]
     else:
         result._rows = functools.partial(_rows_afresh, plan, name)
@@ -77,15 +88,13 @@ def _flag_and_write(
     finders: Mapping[str, Finder],
     wanted: Wanted,
     files: Sequence[str],
-    destinations: Sequence[Destination],
+    destination: Destination | None = None,
 ) -> _Flagged:
     loaded = file.load()
     with parallel.suited_to(loaded.table.rows):
         marked = marking.mark(loaded, finders, _COMMONEST_OF_A_FILE, wanted, files)
-    marked.flagged.lineage += lineage(loaded.plan, f"file {loaded.index + 1:,} of {len(destinations):,}")
-    return _Flagged(
-        marked.counts, list(marked.added), destinations[loaded.index].write(marked) if destinations else None
-    )
+    marked.flagged.lineage += lineage(loaded.plan, f"file {loaded.index + 1:,} of {len(files):,}")
+    return _Flagged(marked.counts, list(marked.added), destination.write(marked) if destination else None)
 
 
 def lineage(table: TablePlan, done: str) -> tuple[tuple[str, str], ...]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dqengine.checks.check import Check
 from dqengine.checks.keyed import Found, KeyCheck
@@ -14,6 +14,9 @@ from dqengine.engine.partitions import OnePartition, Partitions
 from dqengine.engine.shifted import AllSensitive
 from dqengine.engine.tables import Tables
 from dqengine.ruleset.model import SUPERSEDED
+
+if TYPE_CHECKING:
+    from dqengine.engine.shuffle import Answers
 
 
 def settle(table: Partitions, tables: Tables) -> dict[str, Finder]:
@@ -35,7 +38,7 @@ def settle(table: Partitions, tables: Tables) -> dict[str, Finder]:
                 finders[name] = functools.partial(_find_here, check, here[1:])  # so that it runs beside the other rules
             else:
                 scattered[name] = check
-    return finders | (_shuffled(scattered, table, tables) if scattered else {})
+    return {**finders, **(_shuffled(scattered, table, tables) if scattered else {})}
 
 
 def _given(summary: Any, context: CheckContext) -> Any:
@@ -47,14 +50,27 @@ def _find_here(check: KeyCheck, others: Sequence[Loaded], context: CheckContext)
     return check.find(own, *(check.other_key(AllSensitive(other)) for other in others))
 
 
-def _shuffled(checks: Mapping[str, KeyCheck], table: Partitions, tables: Tables) -> dict[str, Finder]:
+def _shuffled(checks: Mapping[str, KeyCheck], table: Partitions, tables: Tables) -> dict[str, "Answers"]:
+    from dqengine.checks.rules.keys import Exists
     from dqengine.engine.shuffle import Side
 
-    shuffle, finders = tables.shuffle, {}
+    shuffle, settled = tables.shuffle, {}
     assert shuffle
-    sent = shuffle.send(table, [Side(table.plan.columns_of(check), check.own_key) for check in checks.values()])
+    rows = max([table.rows, *(tables.whole(other).rows for check in checks.values() for other in check.others)])
+    sent = shuffle.send(table, [Side(table.plan.columns_of(check), check.own_key) for check in checks.values()], rows)
     for (name, check), own in zip(checks.items(), sent, strict=True):
-        others = [tables.whole(other) for other in check.others]
-        theirs = [shuffle.send(o, [Side(o.plan.columns_of(check, o.plan.name), check.other_key)])[0] for o in others]
-        finders[name] = shuffle.settle(check, own, *theirs)
-    return finders
+        theirs = [
+            shuffle.send(other, [Side(other.plan.columns_of(check, other.plan.name), check.other_key)], rows)[0]
+            for other in map(tables.whole, check.others)
+        ]
+        settled[name] = answers = shuffle.settle(check, own, *theirs)
+        if isinstance(check, Exists) and len(check.exists) > 1 and answers.unusual and not answers.is_complete:
+            # Its notes are on single columns, whose values have gone to different ranges. Only texts can nearly match.
+            singles = {
+                str(i): check.model_copy(update={"exists": [child], "key": [parent]})
+                for i, (child, parent) in enumerate(zip(check.exists, check.parent_names, strict=True))
+                if any(part.has_texts(i) for part in (*own, *theirs[0]))
+            }
+            remarks = [remark for one in _shuffled(singles, table, tables).values() for remark in one.found.remarks]
+            settled[name] = answers._replace(found=answers.found._replace(remarks=remarks))
+    return settled

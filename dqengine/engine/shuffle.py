@@ -1,38 +1,41 @@
-"""Brings the equal keys of many partitions together, through Parquet files that DuckDB hashes, sorts and cuts.
+"""Brings the equal keys of many partitions together.
 
-Every attempt of a task writes under a new name, and only a name that comes back is read. So a worker that dies, or is
-only thought dead, can neither lose a key nor add one twice.
+Each partition sorts its keys into buckets by a hash, and leaves them in a parcel. A task then reads a range of buckets
+from all the parcels, runs the check on those keys, and leaves the unusual answers for their partitions to fetch.
 """
 
 import functools
-import secrets
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from dqengine.checks.check import Context
 from dqengine.checks.keyed import Found, Key, KeyCheck
+from dqengine.engine import parcels
 from dqengine.engine.executors import Executor
-from dqengine.engine.loaded import CheckContext, Finder
+from dqengine.engine.loaded import CheckContext
+from dqengine.engine.parcels import Contents, Lane, Parcel
 from dqengine.engine.partitions import Partition, Partitions
 from dqengine.engine.shifted import AllSensitive
-from dqengine.errors import FileError
-from dqengine.io.opening import as_pattern
-from dqengine.table import arrays, database, equality, keys, parsing
-from dqengine.table.arrays import Array
-from dqengine.table.codes import Blocks, Plain
+from dqengine.io.qvd.reader import QvdSource
+from dqengine.table import arrays, equality, keys, parsing
+from dqengine.table.arrays import Array, Mask
+from dqengine.table.codes import Blocks, Listed, Plain
 from dqengine.table.column import Column
+from dqengine.table.display import NumberFormat
 from dqengine.table.values import Held, Values
+from dqkernels import routing
 
 T = TypeVar("T")
 
-_BUCKETS = 1 << 16
-_WORTH_A_TASK = 32 << 20
-_WORKING_COPIES = 8  # how many times its own size a range of keys needs in memory
+_BUCKET_ROWS, _LEAST_BUCKETS, _MOST_BUCKETS = 1 << 15, 16, 1 << 13
+_WORTH_A_TASK = 1 << 19  # keys; the hash table of so many stays in the processor's cache
+_WORTH_A_READ = 1 << 13  # keys from one parcel
+_BYTES_A_KEY, _WORKING_COPIES = 64, 4  # what a range needs in memory: so much for each key, and copies of its bytes
 
 
 class Side(NamedTuple):
@@ -43,12 +46,43 @@ class Side(NamedTuple):
 
 
 class Sent(NamedTuple):
-    """The file with one partition's keys."""
+    """One partition's keys. An item is a row or, for a key that goes by value, a value with the count of its rows."""
 
-    path: Path
-    size: int  # in memory
+    parcel: Parcel
+    items: int
+    buckets: int
     empty: Key  # with no rows; it has the columns' names, and how their values are shown
-    values: int | None  # for a key that goes by value, how many the partition had
+    spellings: list[NumberFormat | None]  # for each column, the format that stands in for its texts
+    values: int | None  # how many the partition had, if its values are known by one of their rows
+
+    def has_texts(self, column: int) -> bool:
+        return f"{column} lengths" in self.parcel.lanes
+
+
+class Answers(NamedTuple):
+    """What a check has found in a whole table. Called on a partition, it fetches the answers for that one."""
+
+    check: KeyCheck
+    found: Found
+    unusual: Sequence[Parcel]  # from each range that had any, with a bucket for each partition
+    values: Sequence[int | None]
+    is_complete: bool  # whether the check saw all the keys at once
+
+    def __call__(self, context: CheckContext) -> Found:
+        index, usual = context.loaded.index, self.check.usual_answer
+        parts = [parcel.read(range(index, index + 1)) for parcel in self.unusual]
+        places, given = (parcels.joined([part[name] for part in parts]) for name in ("places", "answers"))
+        key = self.check.own_key(context)
+        column, sent = key.columns[0], self.values[index]
+        answers = np.full(column.values.size if key.is_by_value else context.rows, usual, given.dtype)
+        if sent is None:
+            answers[places] = given
+        elif sent == column.values.size:
+            answers[column.row_codes()[places]] = given
+        else:  # this reading of the file has more or fewer repeats among its values than the one that was sent
+            answers[(firsts := column.values.firsts)[column.row_codes()[places]]] = given
+            answers = answers[firsts]
+        return self.found._replace(answers=answers)
 
 
 @dataclass
@@ -56,30 +90,40 @@ class Shuffle:
     executor: Executor
     folder: Path
 
-    def send(self, table: Partitions, sides: Sequence[Side]) -> list[Sequence[Sent]]:
-        """For each side, what each partition sent. The table is read once for them all."""
-        return list(zip(*table.each("Sorting keys of", _send, self.folder, sides), strict=True)) if sides else []
+    def send(self, table: Partitions, sides: Sequence[Side], rows: int = 0) -> list[Sequence[Sent]]:
+        """For each side, what each partition sent. The table is read once for them all.
+
+        Tables whose keys are to meet must be given the same `rows`, which is the size of the largest.
+        """
+        buckets = min(max((rows or table.rows) // _BUCKET_ROWS, _LEAST_BUCKETS), _MOST_BUCKETS)
+        sent = table.each("Sorting keys of", _send, self.folder, sides, buckets) if sides else []
+        return list(zip(*sent, strict=True))
 
     def on_keys(self, function: Callable[..., T], *sides: Sequence[Sent]) -> list[T]:
         """Give the function all the keys of these sides, a range of their hashes at a time."""
         return self._on_ranges(functools.partial(_with_keys, function), sides)
 
-    def settle(self, check: KeyCheck, own: Sequence[Sent], *other: Sequence[Sent]) -> Finder:
-        """Have the check answer for every key. The finder fetches one partition's answers."""
-        paths, found = zip(*self._on_ranges(functools.partial(_answer, check, self.folder), (own, *other)), strict=True)
-        return functools.partial(_collect, check, paths, [sent.values for sent in own], check.merge(found))
+    def settle(self, check: KeyCheck, own: Sequence[Sent], *other: Sequence[Sent]) -> Answers:
+        """Have the check answer for every key."""
+        left, found = zip(*self._on_ranges(functools.partial(_answer, check, self.folder), (own, *other)), strict=True)
+        unusual = [parcel for parcel in left if parcel]
+        return Answers(check, check.merge(found), unusual, [sent.values for sent in own], len(found) == 1)
 
     def _on_ranges(self, task: Callable[..., T], sides: Sequence[Sequence[Sent]]) -> list[T]:
-        size = sum(sent.size for side in sides for sent in side)
-        count = max(
-            -(-_WORKING_COPIES * size // self.executor.room), min(self.executor.count, size // _WORTH_A_TASK), 1
-        )
-        step = max(1, -(-_BUCKETS // count))
-        files = [([sent.path for sent in side], _described(side)) for side in sides]
-        ranges = (range(start, start + step) for start in range(0, _BUCKETS, step))
-        found = list(self.executor.run([functools.partial(_on_range, task, files, buckets) for buckets in ranges]))
-        for sent in (sent for side in sides for sent in side):
-            sent.path.unlink(missing_ok=True)
+        """The ranges do not depend on the count of threads or workers, so neither do the examples in the notes."""
+        every = [sent for side in sides for sent in side]
+        items, buckets = sum(sent.items for sent in every), every[0].buckets
+        size = _BYTES_A_KEY * items + _WORKING_COPIES * sum(sent.parcel.size for sent in every)
+        quickest = min(items // _WORTH_A_TASK, max(items // (_WORTH_A_READ * len(every)), _LEAST_BUCKETS))
+        count = min(max(quickest, -(-4 * size // self.executor.room), 1), buckets)
+        ranges = itertools.starmap(range, itertools.pairwise(buckets * n // count for n in range(count + 1)))
+        # A task on a cluster is pickled, so it gets one description of the key, and not one for each parcel.
+        described = [_described(side) for side in sides]
+        lean = [[sent._replace(empty=key) for sent in side] for side, key in zip(sides, described, strict=True)]
+        tasks = [functools.partial(_on_range, task, lean, some) for some in ranges]
+        found = list(self.executor.run(tasks, size // count, items // count))
+        for sent in every:
+            sent.parcel.path.unlink(missing_ok=True)
         return found
 
 
@@ -88,120 +132,143 @@ def _described(side: Sequence[Sent]) -> Key:
     return max((sent.empty for sent in side), key=lambda key: all(c.sensitive for c in key.carried or key.columns))
 
 
-def _store(folder: Path, select: str, table: pa.Table) -> Path:
-    if not folder.is_dir():
-        raise FileError(f"{folder}: a worker does not see this; name a folder that all the machines share with --temp")
-    path = folder / f"{secrets.token_hex(8)}.parquet"
-    with database.connected(True, t=table) as connection:
-        options = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0, ROW_GROUP_SIZE 32768"
-        connection.execute(f"COPY ({select}) TO ? ({options})", [str(path)])
-    return path
-
-
-def _fetch(paths: Sequence[Path], where: str, order: str) -> pa.Table:
-    with database.connected() as connection:
-        rows = connection.read_parquet(list(map(as_pattern, paths)), hive_partitioning=False)
-        return rows.filter(where).order(order).to_arrow_table()
-
-
-def _send(partition: Partition, folder: Path, sides: Sequence[Side]) -> list[Sent]:
+def _send(partition: Partition, folder: Path, sides: Sequence[Side], buckets: int) -> list[Sent]:
     loaded = partition.load([column for side in sides for column in side.columns])
+    # A QVD's values are always in the same places. Other readers stop looking for repeats when memory is short.
+    is_stable = isinstance(loaded.plan.source, QvdSource)
     with loaded.run.at("tables", loaded.plan.name, "rules"):
-        return [_send_key(side.key(AllSensitive(loaded)), folder, loaded.index) for side in sides]
+        return [_send_key(side.key(AllSensitive(loaded)), folder, buckets, is_stable) for side in sides]
 
 
-def _send_key(key: Key, folder: Path, index: int) -> Sent:
-    """Each item is a row or, for a key that goes by value, one of the value's rows together with their count."""
-    first, every = key.columns[0], [*key.columns, *(key.carried or ())]
+def _send_key(key: Key, folder: Path, buckets: int, is_stable: bool) -> Sent:
+    every, size = [*key.columns, *(key.carried or ())], None
+    for column in every:
+        column.values.numbers_expected = True
     if key.is_by_value:
-        counts = first.counts if key.among is None else first.count_afresh(key.among)
-        codes = [held := np.flatnonzero((counts > 0) > first.values.missing)]
-        some_row = np.zeros(first.values.size, np.int64)
-        for block in Blocks(first.rows):
-            some_row[first.codes.read(block)] = np.arange(block.start, block.stop)
-        fields = {"row": some_row[held], "item": held, "rows": counts[held].astype(np.int64)}
+        (column,) = every
+        counts = column.counts if key.among is None else column.count_afresh(key.among)
+        wanted = (counts > 0) > column.values.missing
+        places, edges = _by_bucket([_route(column.values)], wanted, buckets)
+        spellings = [parcels.implied_spelling(column.values, wanted)]
+        by_column = [parcels.lanes_of(column.values, places, edges, not spellings[0])]
+        lanes: dict[str, Lane] = {"rows": (arrays.gather(np.array(parcels.narrowed(counts)), places), edges)}
+        if not is_stable:
+            places, size = places if column.is_plain else _first_rows(column)[places], column.values.size
     else:
         given = np.logical_or.reduce([~column.by_row(column.values.missing) for column in key.columns])
-        rows = np.flatnonzero(given if key.among is None else given & key.among)
-        codes, fields = [column.select(rows).row_codes() for column in every], {"row": rows, "item": rows}
-    fields["part"] = np.full(len(codes[0]), index, np.int32)
-    for i, (column, picks) in enumerate(zip(every, codes, strict=True)):
-        values = column.values.take(picks)
-        fields |= {f"number{i}": values.numbers, f"text{i}": values.texts, f"traits{i}": values.traits}
-        if i < len(key.columns):
-            fields[f"route{i}"] = _route(values)
-        else:
-            fields[f"utc{i}"] = np.full(len(picks), np.nan) if column.values.utc is None else column.values.utc[picks]
-    routes = ", ".join(f"route{i}" for i in range(len(key.columns)))
-    select = f"SELECT * EXCLUDE ({routes}), (hash({routes}) % {_BUCKETS})::INTEGER AS bucket FROM t ORDER BY bucket"
-    path, empty = _store(folder, select, table := pa.table(fields)), [_emptied(column) for column in every]
+        routes = (column.by_row(_route(column.values)) for column in key.columns)
+        places, edges = _by_bucket(routes, given if key.among is None else given & key.among, buckets)
+        spellings, lanes = [parcels.implied_spelling(column.values) for column in every], {}
+        by_column = [_by_row(c, places, edges, not spelling) for c, spelling in zip(every, spellings, strict=True)]
+    lanes["places"] = places.astype(np.int32), edges
+    lanes |= {f"{i} {name}": lane for i, own in enumerate(by_column) for name, lane in own.items()}
+    empty = [_emptied(column) for column in every]
     described = Key(empty[: len(key.columns)], carried=None if key.carried is None else empty[len(key.columns) :])
-    return Sent(path, table.nbytes, described, first.values.size if key.is_by_value else None)
+    return Sent(Parcel.write(folder, buckets, lanes), len(places), buckets, described, spellings, size)
+
+
+def _by_bucket(routes: Iterable[Array], wanted: Mask, buckets: int) -> tuple[Array, Array]:
+    """The places of the wanted items, bucket by bucket, and where each bucket begins among them."""
+    hashes, edges = np.zeros(len(wanted), np.int32), np.zeros(buckets + 1, np.int64)
+    for route in routes:
+        routing.mix_in(np.ascontiguousarray(route), hashes)
+    routing.sort_into_buckets(hashes, wanted.view(np.uint8), edges, places := np.empty(len(wanted), np.int64))
+    return places[: edges[-1]], edges
+
+
+def _by_row(column: Column, rows: Array, edges: Array, with_texts: bool) -> dict[str, Lane]:
+    """What these rows hold. If the column has few values, every range gets them all, and the rows go as codes."""
+    codes, size = arrays.gather(column.row_codes(), rows), column.values.size
+    if size * len(edges) > 4 * len(rows):
+        return parcels.lanes_of(column.values, codes, edges, with_texts)
+    lanes = parcels.lanes_of(column.values, np.arange(size), None, with_texts)
+    return lanes | {"codes": (parcels.narrowed(codes), edges)}
+
+
+def _first_rows(column: Column) -> Array:
+    """For each value that a row holds, the first such row."""
+    rows = np.zeros(column.values.size, np.int32)
+    for block in reversed(Blocks(column.rows)):
+        rows[column.codes.read(block)[::-1]] = np.arange(block.stop - 1, block.start - 1, -1, np.int32)
+    return rows
 
 
 def _emptied(column: Column) -> Column:
-    values = column.values.take(np.zeros(0, np.int64))
+    values = Held(np.empty(0), number_format=column.values.format)
     return Column(column.name, values, Plain(0), column.content, column.declared, sensitive=column.sensitive)
 
 
 def _route(values: Values) -> Array:
     """A number that equal keys share. Those that differ only by case, spaces or being text do too, for the notes."""
-    route = np.where(values.has_number & ~values.long, values.numbers, np.nan)
-    if (words := np.isnan(route) & ~values.missing).any():
-        texts = keys.loosened(arrays.those(values.texts, words))
-        spelled = parsing.parse_numbers(texts)
-        route[words] = np.where(spelled.found, spelled.numbers, equality.as_numbers(texts))
-    return np.where(np.isnan(route), 0, route + 0.0)
+    if not values.has_words and not values.long.any():
+        return values.numbers
+    words = (values.text_only | values.long) > values.missing
+    texts = keys.loosened(arrays.those(values.texts, words))
+    spelled = parsing.parse_numbers(texts)
+    route = values.numbers.copy() if values.has_number.any() else np.zeros(values.size)
+    route[words] = np.where(spelled.found, spelled.numbers, equality.as_numbers(texts))
+    return route
 
 
-def _on_range(task: Callable[..., T], sides: Sequence[tuple[list[Path], Key]], buckets: range) -> T:
-    """Call the task with each side's items in these buckets, and with those items as a key."""
-    where = f"bucket >= {buckets.start} AND bucket < {buckets.stop}"
-    tables = [_fetch(paths, where, "part, item") for paths, _ in sides]
-    complete = len(buckets) == _BUCKETS
-    return task(tables[0], *(_as_key(table, empty, complete) for table, (_, empty) in zip(tables, sides, strict=True)))
+class _Fetched(NamedTuple):
+    """One side's items in a range of buckets, partition by partition."""
+
+    key: Key
+    places: Array  # of each item in its partition
+    edges: Array  # where each partition's items begin
 
 
-def _as_key(table: pa.Table, empty: Key, is_complete: bool) -> Key:
-    def numbers(name: str) -> Array | None:
-        return np.array(table[name]) if name in table.column_names else None
-
-    def column(i: int, like: Column) -> Column:
-        texts = arrays.stitched(map(arrays.to_texts, table[f"text{i}"].chunks), len(table))
-        values = Held(numbers(f"number{i}"), texts, numbers(f"traits{i}"), like.values.format, numbers(f"utc{i}"))
-        return replace(like, values=values, codes=Plain(len(table)), known_counts=numbers("rows"))
-
-    carried = empty.carried and [column(i, like) for i, like in enumerate(empty.carried, len(empty.columns))]
-    return Key([column(i, like) for i, like in enumerate(empty.columns)], None, carried, is_complete)
+def _on_range(task: Callable[..., T], sides: Sequence[Sequence[Sent]], buckets: range) -> T:
+    return task(*(_fetch(side, buckets) for side in sides))
 
 
-def _with_keys(function: Callable[..., T], items: pa.Table, *sides: Key) -> T:
-    return function(*sides)
+def _fetch(side: Sequence[Sent], buckets: range) -> _Fetched:
+    read = [sent.parcel.read(buckets) for sent in side]
+    edges = np.cumsum([0, *(len(contents["places"]) for contents in read)])
+    parts = [(sent, contents) for sent, contents in zip(side, read, strict=True) if len(contents["places"])]
+    places, empty = parcels.joined([contents["places"] for _, contents in parts], np.int32), side[0].empty
+    columns = [_column(like, i, parts) for i, like in enumerate([*empty.columns, *(empty.carried or ())])]
+    if empty.is_by_value:
+        counts = parcels.joined([contents["rows"] for _, contents in parts])
+        columns[0].known_counts = counts.astype(np.int32 if counts.sum(dtype=np.int64) < 1 << 31 else np.int64)
+    if is_complete := len(buckets) == side[0].buckets:  # in the table's order, the notes get a whole run's examples
+        order = np.argsort(np.repeat(np.arange(len(side)) << 32, np.diff(edges)) + places)
+        places, columns = places[order], [_reordered(column, order) for column in columns]
+    size = len(empty.columns)
+    return _Fetched(Key(columns[:size], None, empty.carried and columns[size:], is_complete), places, edges)
 
 
-def _answer(check: KeyCheck, folder: Path, items: pa.Table, own: Key, *other: Key) -> tuple[Path, Found]:
+def _column(like: Column, index: int, parts: Sequence[tuple[Sent, Contents]]) -> Column:
+    prefix = f"{index} "
+    own = [{name.removeprefix(prefix): a for name, a in lanes.items() if name.startswith(prefix)} for _, lanes in parts]
+    values = parcels.values_of(own, [sent.spellings[index] for sent, _ in parts], like.values.format)
+    if not any("codes" in lanes for lanes in own):
+        return replace(like, values=values, codes=Plain(values.size))
+    starts = itertools.pairwise(itertools.accumulate(map(parcels.count_values, own), initial=0))
+    codes = [
+        np.add(lanes["codes"], start, dtype=np.int32) if "codes" in lanes else np.arange(start, stop, dtype=np.int32)
+        for lanes, (start, stop) in zip(own, starts, strict=True)
+    ]
+    return replace(like, values=values, codes=Listed(np.concatenate(codes)))
+
+
+def _reordered(column: Column, order: Array) -> Column:
+    if not column.is_plain:
+        return replace(column, codes=Listed(column.row_codes()[order]))
+    counts = None if column.known_counts is None else column.known_counts[order]
+    return replace(column, values=column.values.take(order), known_counts=counts)
+
+
+def _with_keys(function: Callable[..., T], *sides: _Fetched) -> T:
+    return function(*(side.key for side in sides))
+
+
+def _answer(check: KeyCheck, folder: Path, own: _Fetched, *other: _Fetched) -> tuple[Parcel | None, Found]:
     """Run the check on one range of keys, and leave the unusual answers in the folder."""
-    found = check.find(own, *other)
-    unusual = found.answers != check.usual_answer
-    answers = pa.array(found.answers[unusual].astype(np.int64))
-    table = items.select(["part", "row"]).filter(unusual).append_column("answer", answers)
-    return _store(folder, "FROM t", table), found._replace(answers=arrays.NO_INTS)
-
-
-def _collect(
-    check: KeyCheck, paths: Sequence[Path], sizes: Sequence[int | None], found: Found, context: CheckContext
-) -> Found:
-    table, size = _fetch(paths, f"part = {context.loaded.index}", "row"), sizes[context.loaded.index]
-    rows, given = np.array(table["row"]), np.minimum(table["answer"], 2**31 - 1)
-    if size is None:
-        answers = np.full(context.rows, check.usual_answer, np.int32)
-        answers[rows] = given
-        return found._replace(answers=answers)
-    (column,) = check.own_key(context).columns
-    answers, codes = np.full(column.values.size, check.usual_answer, np.int32), column.select(rows).row_codes()
-    if column.values.size == size:
-        answers[codes] = given
-    else:  # this reading of the file has more or fewer repeats among its values than the one that was sent
-        answers[(firsts := column.values.firsts)[codes]] = given
-        answers = answers[firsts]
-    return found._replace(answers=answers)
+    found = check.find(own.key, *(side.key for side in other))
+    unusual, parcel = np.flatnonzero(found.answers != check.usual_answer), None
+    if len(unusual):
+        edges, answers = np.searchsorted(unusual, own.edges), parcels.narrowed(found.answers[unusual])
+        lanes = {"places": (own.places[unusual], edges), "answers": (answers, edges)}
+        parcel = Parcel.write(folder, len(edges) - 1, lanes)
+    return parcel, found._replace(answers=arrays.NO_INTS)

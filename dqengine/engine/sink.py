@@ -1,6 +1,7 @@
 """All that the engine knows of where flagged rows go."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from dqengine.engine.marking import Marked
@@ -9,6 +10,10 @@ from dqengine.table.column import Table
 
 
 class Destination(Protocol):
+    @property
+    def paths(self) -> Sequence[Path]:
+        """The final names of its files."""
+
     def write(self, marked: Marked) -> object:
         """Write one partition, on whichever machine has it. The destination and its receipt can both be pickled."""
 

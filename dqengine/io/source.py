@@ -13,7 +13,7 @@ from dqengine.io.files import InputFile
 from dqengine.io.locations import Location
 from dqengine.redaction import redacted
 from dqengine.runtime import memory, parallel
-from dqengine.table.column import Table, folded
+from dqengine.table.column import Column, Table, folded
 from dqengine.table.reading import Reading, interpret
 from dqengine.table.values import Values
 
@@ -99,6 +99,7 @@ class Source(abc.ABC):
         """A partition: one of its files, under the whole table's column names."""
         part = copy.copy(self)
         vars(part).update({name: [getattr(self, name)[index]] for name in ("files", *self._by_file)})
+        part.is_row_wise = False  # the shuffle has counted its keys, so no passes are left to share
         return part
 
     @abc.abstractmethod
@@ -140,7 +141,7 @@ class Source(abc.ABC):
         def read_one(name: str) -> list[str] | RulesetError:
             try:
                 reading = (readings or {}).get(name, default)
-                notes = interpret(table.columns[name], replace(reading, delimiter=self.delimiter(name)))
+                notes = interpret_part(table.columns[name], replace(reading, delimiter=self.delimiter(name)))
                 table.columns[name].values.numbers_expected = readings is None or bool(reading.need)
                 return notes
             except RulesetError as error:
@@ -153,6 +154,15 @@ class Source(abc.ABC):
         table.notes += [note for outcome in outcomes if isinstance(outcome, list) for note in outcome]
         table.notes = [redacted(note) for note in (*table.notes, *self.lacking_notes())]
         return table
+
+
+def interpret_part(column: Column, reading: Reading) -> list[str]:
+    """Interpret a column that may be of only one of its table's files. Returns notes for the user."""
+    if reading.witnesses:
+        from dqengine.table import witnesses
+
+        witnesses.take_on(column, reading.witnesses)
+    return interpret(column, replace(reading, witnesses=None))
 
 
 def first_rows(sizes: Sequence[int], limit: int | None) -> list[int]:

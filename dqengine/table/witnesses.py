@@ -2,56 +2,112 @@
 
 What is not declared is decided from the whole column: its decimal mark, its order of day and month, its type in
 SQLite. Each such decision asks only which kinds of value occur, and how often. So one value of each kind, with the
-count of its kind, can stand in for all the files. They are added to a file's column as values that no row holds.
+count of its kind, can stand in for all the files. Those of the kinds that a file lacks are added to its column as
+values that no row holds.
 """
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
-from dqengine.table import arrays, clock, compact_dates, equality, keys, months, parsing
+from dqengine.table import arrays, clock, compact_dates, months, parsing
 from dqengine.table.arrays import Array, Texts
 from dqengine.table.column import Column, Content
-from dqengine.table.reading import Need, Reading, Witnesses, spread
-from dqengine.table.values import Held, Joined, Values
+from dqengine.table.reading import Need, Reading, spread
+from dqengine.table.values import Held, Joined, Shown, Values
+from dqkernels import kinds as kernels
 
 # Every number at which a decision changes.
-_EDGES = [-(2.0**63) + 1024, clock.FIRST_DAY, 0, 1, 10_000, clock.LAST_DAY + 1e-9, clock.LAST_DAY + 1, 2.0**63]
+_EDGES = np.array([1024 - 2.0**63, clock.FIRST_DAY, 0, 1, 10_000, clock.LAST_DAY + 1e-9, clock.LAST_DAY + 1, 2.0**63])
+_POWERS_OF_TEN = 10.0 ** np.arange(20)
+
+
+class Witnesses(NamedTuple):
+    """A value of each kind in a column, and how many rows hold that kind."""
+
+    values: Values
+    rows: Array
+    hints: frozenset[str]  # those of all the files
+    # These two are about one file: how many values it has, and for each witness one of them of the same kind, or -1.
+    own_size: int
+    own_places: Array
 
 
 def of(column: Column, reading: Reading) -> Witnesses:
     """The witnesses of a column that has been loaded, but not yet interpreted."""
+    values = column.values
+    values.numbers_expected = True
     is_parsed = column.content is not Content.TYPED or reading.type is not None
-    is_parsed |= bool(reading.need or column.hints) and column.values.has_words
-    return _chosen(column.values, column.counts, is_parsed, reading)._replace(hints=column.hints)
+    is_parsed |= bool(reading.need or column.hints) and values.has_words
+    if column.content is Content.CELLS and isinstance(values, Shown) and not reading.format:
+        spelling: Iterable[Array] = [_magnitude(values.numbers, _POWERS_OF_TEN)]  # they are all plain whole numbers
+    else:
+        spelling = _spelling(values.spellings, reading) if is_parsed else ()
+    _, firsts, rows = _kinds(values, column.counts, spelling, reading)
+    return Witnesses(values.take(firsts), rows, column.hints, values.size, firsts)
 
 
-def merged(parts: Sequence[Witnesses], reading: Reading) -> Witnesses:
+def none_of(column: Column) -> Witnesses:
+    """For a column on whose values nothing is decided. The files then agree only on its format and its hints."""
+    values = Held(np.empty(0), number_format=column.values.format)
+    return Witnesses(values, arrays.NO_INTS, column.hints, column.values.size, arrays.NO_INTS)
+
+
+def merged(parts: Sequence[Witnesses], reading: Reading) -> list[Witnesses]:
+    """For each file, the witnesses of them all."""
     values, rows = Joined([part.values for part in parts]), np.concatenate([part.rows for part in parts])
-    return _chosen(values, rows, True, reading)._replace(hints=frozenset().union(*(part.hints for part in parts)))
+    kinds, firsts, rows = _kinds(values, rows, _spelling(values.spellings, reading) if values.size else (), reading)
+    chosen, hints, agreed = values.take(firsts), frozenset().union(*(part.hints for part in parts)), []
+    for part, own in zip(parts, np.split(kinds, np.cumsum([len(part.rows) for part in parts])[:-1]), strict=True):
+        places = np.full(len(firsts), -1)
+        places[own] = part.own_places
+        agreed.append(Witnesses(chosen, rows, hints, part.own_size, places))
+    return agreed
 
 
-def with_texts(witnesses: Witnesses, texts: Texts) -> Witnesses:
-    """Add these texts to the witnesses, each with a count of zero."""
-    values = Joined([witnesses.values, Held(texts=texts)])
-    rows = np.append(witnesses.rows, np.zeros(len(texts), np.int64))
-    return Witnesses(values.take(np.arange(values.size)), rows, witnesses.hints)
+def with_texts(agreed: Sequence[Witnesses], texts: Texts) -> list[Witnesses]:
+    """Add these texts to what `merged` gave, each with a count of zero."""
+    joined, none = Joined([agreed[0].values, Held(texts=texts)]), np.zeros(len(texts), np.int64)
+    values, rows = joined.take(np.arange(joined.size)), np.append(agreed[0].rows, none)
+    return [part._replace(values=values, rows=rows, own_places=np.append(part.own_places, none - 1)) for part in agreed]
 
 
-def _chosen(values: Values, rows: Array, is_parsed: bool, reading: Reading) -> Witnesses:
-    features = [values.has_text, values.missing, values.traits, _magnitude(values.numbers)]
+def take_on(column: Column, witnesses: Witnesses) -> None:
+    """Give a freshly loaded column the votes of the whole table, and a value of each kind that it lacks."""
+    own, places = column.values, witnesses.own_places
+    if own.size != witnesses.own_size:  # a reader that is short of memory keeps more repeats, so the places have moved
+        places = np.full(len(places), -1)
+    lacking, column.hints = np.flatnonzero(places < 0), witnesses.hints
+    if len(lacking) or own.format != witnesses.values.format:
+        column.values = Joined([own, witnesses.values.take(lacking)])
+        column.values.format = witnesses.values.format
+        column.known_counts, column.unused, column.may_be_in_order = None, None, False
+        column.stored = own if column.content is Content.TYPED else None
+    if len(places):
+        column.votes = np.zeros(column.values.size, np.int64)
+        column.votes[places[places >= 0]] = witnesses.rows[places >= 0]
+        column.votes[own.size :] = witnesses.rows[lacking]
+
+
+def _kinds(values: Values, rows: Array, spelling: Iterable[Array], reading: Reading) -> tuple[Array, Array, Array]:
+    """Each value's kind; and for each kind, its first value and its rows."""
+    features = [_magnitude(values.numbers), values.has_text, values.missing, values.traits]
     features += [] if values.utc is None else [np.isnan(values.utc)]
-    features += _as_compact_dates(values, reading)
-    features += _spelling(values.spellings, reading) if is_parsed else ()
-    kinds = equality.repeats(keys.as_one(features)).firsts(values.size)
-    chosen = np.flatnonzero(kinds == np.arange(values.size))
-    return Witnesses(values.take(chosen), np.bincount(kinds, rows, values.size)[chosen].astype(np.int64))
+    kinds, count = np.zeros(values.size, np.int32), min(values.size, 1)
+    for feature in itertools.chain(features, _as_compact_dates(values, reading), spelling) if count else ():
+        if feature.min() != feature.max():
+            count = kernels.refine(np.ascontiguousarray(feature, np.uint8), kinds, np.zeros(256 * count, np.int32))
+    firsts, totals = np.zeros((2, count), np.int64)
+    kernels.add_up(kinds, np.ascontiguousarray(rows, np.int64), firsts, totals)
+    return kinds, firsts, totals
 
 
-def _magnitude(numbers: Array) -> Array:
-    kinds = 2 * np.searchsorted(_EDGES, numbers, "right") + (numbers == np.floor(numbers)) + 1
-    return (kinds * (numbers == numbers)).astype(np.uint8)
+def _magnitude(numbers: Array, edges: Array = _EDGES) -> Array:
+    kernels.magnitudes(np.ascontiguousarray(numbers), edges, found := np.empty(len(numbers), np.uint8))
+    return found
 
 
 def _as_compact_dates(values: Values, reading: Reading) -> Iterator[Array]:

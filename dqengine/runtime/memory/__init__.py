@@ -13,11 +13,13 @@ from dqengine.runtime.memory.budget import (
     fits,
     for_a_block,
     for_lookups,
+    likely_need,
     limited,
     portion,
 )
 from dqengine.runtime.memory.machine import available
 
 __all__ = [
-    "Budget", "available", "current", "expect", "explained", "fits", "for_a_block", "for_lookups", "limited", "portion",
+    "Budget", "available", "current", "expect", "explained", "fits", "for_a_block", "for_lookups", "likely_need",
+    "limited", "portion",
 ]  # fmt: skip

@@ -197,10 +197,15 @@ def limited(limit: int | None, temp: Path | None = None, whole_process: bool = F
         arenas.close_unused()
 
 
+def likely_need(file_bytes: int = 0, rows: int = 0, columns: int = 0) -> int:
+    """A rough and generous guess at the memory that the work on this much input takes."""
+    return file_bytes * _PER_FILE_BYTE + rows * (_PER_ROW + columns * _PER_CELL)
+
+
 def expect(file_bytes: int = 0, rows: int = 0, columns: int = 0) -> None:
     """Say how much input is about to be worked on, before its arrays are made."""
     if budget := _current.get():
-        budget.expect(file_bytes * _PER_FILE_BYTE + rows * (_PER_ROW + columns * _PER_CELL))
+        budget.expect(likely_need(file_bytes, rows, columns))
 
 
 def current() -> Budget | None:
