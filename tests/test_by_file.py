@@ -1,6 +1,7 @@
 """A glob checked a file at a time must give what it gives when checked whole, in this process and on Dask workers."""
 
 import csv
+import gc
 import json
 import os
 import random
@@ -194,6 +195,7 @@ def test_an_output_must_not_be_an_input(tmp_path):
 
 @pytest.fixture(scope="module")
 def client():
+    gc.collect()  # Dask deadlocks if the client of a refused address is collected while a cluster starts
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(processes=True, **settings) as cluster, Client(cluster) as client:
         yield client

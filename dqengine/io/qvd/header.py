@@ -1,8 +1,10 @@
 """The XML header. Nothing in it is trusted until it has been held against the file."""
 
 import datetime as dt
+import functools
 import re
 import xml.etree.ElementTree as ET
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 from dqengine.errors import FileError
@@ -89,8 +91,8 @@ def read(file: InputFile) -> Header:
 
 def _xml_bytes(file: InputFile) -> bytes:
     with file.open() as stream:
-        data = stream.read(1 << 16)
-        if b"<QvdTableHeader" not in data.partition(b"\0")[0][:1024]:
+        data = stream.read(1 << 14)
+        if b"<QvdTableHeader" not in data[:1024].partition(b"\0")[0]:
             raise file.error(f"is not a QVD: {_what_instead(data)}")
         while (end := data.find(b"\0")) < 0:
             if len(data) >= MAX_HEADER_BYTES:
@@ -111,11 +113,26 @@ def _what_instead(start: bytes) -> str:
     return "it has no QVD header" + ("" if b"\0" in start else "; if it is a CSV file, name it .csv")
 
 
-def _integer(element: ET.Element, name: str, least: int = 0) -> int:
-    text = (element.findtext(name) or "").strip()
-    if not _INTEGER.fullmatch(text) or (number := int(text)) < least:
-        raise ValueError(f'its header gives "{text[:30]}" for {name}')
+def _texts(element: ET.Element | None) -> dict[str, str | None]:
+    """The text of each child, by its tag. If a tag repeats, the first counts."""
+    return {} if element is None else {child.tag: child.text for child in reversed(element)}
+
+
+def _integer(texts: Mapping[str, str | None], name: str, least: int = 0) -> int:
+    if (number := _as_integer(text := texts.get(name) or "")) is None or number < least:
+        raise ValueError(f'its header gives "{text.strip()[:30]}" for {name}')
     return number
+
+
+@functools.lru_cache(4096)  # the files of a glob repeat most of their numbers
+def _as_integer(text: str) -> int | None:
+    return int(text) if _INTEGER.fullmatch(text := text.strip()) else None
+
+
+@functools.lru_cache(256)
+def _number_format(*given: str | None) -> NumberFormat:
+    kind, *rest = (text or default for text, default in zip(given, _DEFAULT_FORMAT, strict=True))
+    return NumberFormat("UNKNOWN" if kind == "0" else kind, *rest)  # old builds spell it 0
 
 
 def _inside(element: ET.Element, name: str) -> list[ET.Element]:
@@ -124,42 +141,42 @@ def _inside(element: ET.Element, name: str) -> list[ET.Element]:
 
 
 def _strings(element: ET.Element, name: str) -> tuple[str, ...]:
-    return tuple(tag.text or "" for tag in _inside(element, name) if tag.tag == "String")
+    return tuple([tag.text or "" for tag in _inside(element, name) if tag.tag == "String"])
 
 
 def _field(element: ET.Element) -> Field:
-    spelled = element.find("NumberFormat")
-    given = [None if spelled is None else spelled.findtext(name) for name in _FORMAT_ELEMENTS]
+    texts = _texts(element)
     return Field(
-        name=element.findtext("FieldName", ""),
-        bit=_integer(element, "BitOffset"),
-        width=_integer(element, "BitWidth"),
-        bias=_integer(element, "Bias", -(2**31)),
-        format=NumberFormat(*(text or default for text, default in zip(given, _DEFAULT_FORMAT, strict=True))),
-        symbols=_integer(element, "NoOfSymbols"),
-        offset=_integer(element, "Offset"),
-        length=_integer(element, "Length"),
-        comment=element.findtext("Comment", ""),
+        name=texts.get("FieldName") or "",
+        bit=_integer(texts, "BitOffset"),
+        width=_integer(texts, "BitWidth"),
+        bias=_integer(texts, "Bias", -(2**31)),
+        format=_number_format(*map(_texts(element.find("NumberFormat")).get, _FORMAT_ELEMENTS)),
+        symbols=_integer(texts, "NoOfSymbols"),
+        offset=_integer(texts, "Offset"),
+        length=_integer(texts, "Length"),
+        comment=texts.get("Comment") or "",
         tags=_strings(element, "Tags"),
     )
 
 
 def _header(root: ET.Element) -> Header:
+    texts = _texts(root)
     header = Header(
-        name=root.findtext("TableName", ""),
+        name=texts.get("TableName") or "",
         fields=[_field(element) for element in _inside(root, "Fields")],
-        record_size=_integer(root, "RecordByteSize"),
-        rows=_integer(root, "NoOfRecords"),
-        records_offset=_integer(root, "Offset"),
+        record_size=_integer(texts, "RecordByteSize"),
+        rows=_integer(texts, "NoOfRecords"),
+        records_offset=_integer(texts, "Offset"),
         lineage=tuple(
             (entry.findtext("Discriminator", ""), entry.findtext("Statement", ""))
             for entry in _inside(root, "Lineage")
             if entry.tag == "LineageInfo"
         ),
-        comment=root.findtext("Comment", ""),
+        comment=texts.get("Comment") or "",
         tags=_strings(root, "TableTags"),
     )
-    if _integer(root, "Length") != header.rows * header.record_size:
+    if _integer(texts, "Length") != header.rows * header.record_size:
         raise ValueError("NoOfRecords, RecordByteSize and Length disagree")
     return header
 
@@ -183,8 +200,6 @@ def _check(header: Header, file: InputFile) -> None:
             header.rows and field.width and field.bit + field.width > 8 * header.record_size
         ):
             raise damaged(file, f'the bits of "{field.name}" do not fit in a record')
-        if field.format.type == "0":  # how old builds spell it
-            field.format = NumberFormat("UNKNOWN", *astuple(field.format)[1:])
 
 
 Element = tuple[str, "str | int | list[Element]"]
