@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import time
 import types
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -43,14 +42,8 @@ class ThisProcess:
             at_once = min(shared // max(size, 1), 2 * parallel.threads() - 1)
         if at_once <= 1:
             yield from (_suited(rows, task) for task in tasks)
-            return
-        waiting = (functools.partial(_suited, rows, task) for task in tasks)
-        with parallel.Crew() as crew:
-            crew.start(itertools.islice(waiting, at_once))
-            while crew:
-                result = crew.next_result()
-                crew.start(itertools.islice(waiting, 1))
-                yield result
+        else:
+            yield from parallel.ordered(functools.partial(_suited, rows), tasks, most=at_once)
 
 
 def _suited(rows: int, task: Callable[[], T]) -> T:

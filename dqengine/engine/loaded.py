@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dqengine.engine.plan import Plan, Portion, TablePlan
-from dqengine.expr import binding
-from dqengine.expr.compiler import Compiler, Namespace
 from dqengine.expr.program import Node
 from dqengine.expr.vector import Vector
 from dqengine.io.source import interpret_part
@@ -17,6 +15,9 @@ from dqengine.table.codes import Blocks, Plain
 from dqengine.table.column import Column, Content
 from dqengine.table.reading import Reading
 
+if TYPE_CHECKING:  # a ruleset that has no expressions does not import their compiler, or SQLite
+    from dqengine.expr.compiler import Compiler, Namespace
+
 
 class Loaded:
     """A partition's input and its derived columns."""
@@ -26,7 +27,6 @@ class Loaded:
         with run.at("tables", plan.name):
             self.table, self.source_rows = plan.read(everything, portion)
         self.columns = dict(self.table.columns)
-        self.namespace = Namespace(self.columns, run.clock, plan.spec.affinity == "numeric")
         self.derived_hazards: dict[str, Array] = {}
         for name in plan.spec.derive:
             with run.at("tables", plan.name, "derive", name):
@@ -50,11 +50,21 @@ class Loaded:
     def column(self, name: str) -> Column:
         return self.columns[self.plan.names.find(name)]
 
-    def compile(self, source: str) -> Compiler:
+    @parallel.once
+    def namespace(self) -> "Namespace":
+        from dqengine.expr.compiler import Namespace
+
+        return Namespace(self.columns, self.run.clock, self.plan.spec.affinity == "numeric")
+
+    def compile(self, source: str) -> "Compiler":
+        from dqengine.expr.compiler import Compiler
+
         return Compiler(self.plan.expressions[source], self.namespace)
 
     def derived(self, name: str, expression: str) -> tuple[Column, Reading]:
         """A derived column, and how it is to be interpreted."""
+        from dqengine.expr import binding
+
         compiled, reading, rows = self.compile(expression), self.plan.reading(name), self.table.rows
         node, witnesses = compiled.root.node, self.plan.derived_witnesses.get(name)
         vector = Vector.streamed(parallel.ordered(node.evaluate, Blocks(rows)), rows)
@@ -77,7 +87,7 @@ class CheckContext:
 
     @property
     def clock(self) -> Clock:
-        return self.loaded.namespace.clock
+        return self.loaded.run.clock
 
     @property
     def rows(self) -> int:

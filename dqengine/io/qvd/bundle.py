@@ -81,7 +81,7 @@ class Strand:
 
 def suits(size: int, files: int, fields: int) -> bool:
     """Whether files of this size in all are worth bundling, and fit in memory together."""
-    return files > 1 and size <= min(SMALL * files * fields, memory.portion(_MOST_BYTES))
+    return size <= min(SMALL * files * fields, _MOST_BYTES) and memory.fits(4 * size)
 
 
 def read(qvds: Sequence[QvdFile], fields: Mapping[str, Sequence[Field]]) -> dict[str, Strand]:

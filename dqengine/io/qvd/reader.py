@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,12 +15,16 @@ from dqengine.io.qvd.symbols import Symbols
 from dqengine.io.qvd.walking import Run
 from dqengine.io.source import Estimate, Source, StoredValues, first_rows
 from dqengine.runtime import parallel, trace
+from dqengine.runtime.parallel import once
 from dqengine.table import hints
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Chained, Codes, Interleaved, Listed
 from dqengine.table.column import Column, Table, agreed_tags
 from dqengine.table.display import UNKNOWN
 from dqkernels import records
+
+if TYPE_CHECKING:
+    from dqengine.io.qvd.bundle import Strand
 
 FEW_ROWS = 4096  # each pass over files of fewer rows would cost more than keeping their codes
 _SAMPLE_SYMBOLS = 1000
@@ -83,6 +88,22 @@ class QvdSource(Source):
         absent = Field(name, 0, 0, -2, UNKNOWN, 0, 0, 0, "", ())
         return [qvd.fields[m[name]] if name in m else absent for qvd, m in zip(self.qvds, self._matches, strict=True)]
 
+    @once
+    def _strands(self) -> "dict[str, Strand]":
+        """Each field of all the files at once, if they are a glob of small ones that are all sound."""
+        if len(self.qvds) == 1:
+            return {}
+        from dqengine.io.qvd import bundle
+
+        if not bundle.suits(self.size, len(self.qvds), len(self.names)):
+            return {}
+        return bundle.read(self.qvds, {name: self.fields(name) for name in self.names})
+
+    def part(self, index: int) -> Self:
+        part = super().part(index)
+        part.__dict__["_strands"] = {}
+        return part
+
     def estimate(self) -> Estimate:
         headers, columns = [qvd.header for qvd in self.qvds], {}
         for name in self.names:
@@ -99,13 +120,17 @@ class QvdSource(Source):
         rows = sum(block.size for block in blocks)
         first = self.qvds[0].header
         later = (entry for qvd in self.qvds for entry in qvd.header.lineage if entry not in first.lineage)
-        columns = {name: self._column(name, blocks) for name in self.names if name in names}
+        strands = self._strands if names and limit is None else {}
+        columns = {name: self._column(name, blocks, strands.get(name)) for name in self.names if name in names}
         lineage, notes = (*first.lineage, *dict.fromkeys(later)), [*self.qvds[0].notes]
-        return Table(rows, columns, first.comment, first.tags, lineage, notes, parts=len(self.qvds))
+        return Table(rows, columns, first.comment, first.tags, lineage, notes, parts=1 if strands else len(self.qvds))
 
     @contextlib.contextmanager
     def verifying(self, limit: int | None = None, decoded: Collection[str] = ()) -> Iterator[None]:
         """Spare cores skim the symbols meanwhile. Records are tested whenever they are read, so few are left."""
+        if limit is None and self._strands:  # those have been found sound
+            yield
+            return
         sizes = first_rows(self.sizes, limit)
         runs = []
         for qvd, match, size in zip(self.qvds, self._matches, sizes, strict=True):
@@ -122,17 +147,19 @@ class QvdSource(Source):
         for qvd, size in zip(self.qvds, sizes, strict=True):
             qvd.verify_records(size)
 
-    def _column(self, name: str, blocks: list[Block]) -> Column:
+    def _column(self, name: str, blocks: list[Block], strand: "Strand | None") -> Column:
         first, *_ = fields = self.fields(name)
-        runs, parts = zip(*map(_leading, self.qvds, fields, blocks), strict=True)
-        values = Symbols(runs)
+        runs, parts = (
+            ([strand.run()], [strand]) if strand else zip(*map(_leading, self.qvds, fields, blocks), strict=True)
+        )
+        values, tags = Symbols(runs), list(dict.fromkeys(field.tags for field in fields))
         column = Column(
             name,
             values,
             parts[0] if len(parts) == 1 else Chained(parts, values.edges),
             comment=first.comment,
-            tags=agreed_tags([field.tags for field in fields]),
-            hints=hints.among(tag for field in fields for tag in field.tags),
+            tags=agreed_tags(tags),
+            hints=hints.among(tag for some in tags for tag in some),
             may_be_in_order=len(parts) == 1,
         )
         if 0 < column.rows < FEW_ROWS * (len(parts) - 1):

@@ -23,10 +23,11 @@ _FEW = 32  # as many symbols as a report shows, which are never worth keeping al
 
 
 class Symbols(Values):
-    """A field's symbols and then NULL, for each of its files."""
+    """A field's symbols and then NULL, for each of its runs."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
-        self.runs, self.edges, self.are_distinct = runs, walking.edges_of(runs), len(runs) == 1
+        self.runs, self.edges = runs, walking.edges_of(runs)
+        self.are_distinct = len(runs) == 1 and runs[0].data is None  # a bundle's one run has the symbols of many files
         super().__init__(self.edges[-1], first_format(run.field.format for run in runs))
         self._kept_texts: Texts | None = None  # all the texts, once a second pass has decoded them
 
