@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dqengine.errors import FileError
-from dqengine.io.qvd.decoding import verify
+from dqengine.io.qvd.decoding import Decoded
 from dqengine.io.qvd.file import QvdFile
 from dqengine.io.qvd.header import Field
 from dqengine.io.qvd.walking import Run
@@ -72,7 +72,7 @@ class Strand:
         counts_agree, is_ascii = bundles.skim(self._data, self._layout)
         if counts_agree and not is_ascii:
             try:
-                verify(self.run())
+                Decoded([self.run()], numbers=False, texts=True)  # decoding tests the texts for UTF-8
             except FileError:
                 return False
         every_row = (np.arange(block.start, block.stop, dtype=np.int64) for block in Blocks(self.rows))

@@ -146,4 +146,5 @@ class Symbols(Values):
 
 def _kept(chunk: Chunk, keep: Mask) -> Array:
     data = chunk.run.read(chunk.start, chunk.stop)
+    data = data if chunk.run.data is None else data.copy()  # the kernel moves the bytes within the array
     return data[: symbols.keep_only(data, keep.view(np.uint8))]
