@@ -25,6 +25,8 @@ _FEW = 32  # as many symbols as a report shows, which are never worth keeping al
 class Symbols(Values):
     """A field's symbols and then NULL, for each of its runs."""
 
+    texts_expected = False  # whether the texts of numbers will be read too, so that one pass should keep both
+
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs, self.edges = runs, walking.edges_of(runs)
         self.are_distinct = len(runs) == 1 and runs[0].data is None  # a bundle's one run has the symbols of many files
@@ -38,6 +40,8 @@ class Symbols(Values):
         if sum(run.likely_bytes for run in runs) <= len(runs) * walking.CHUNK // 32:
             return Decoded(runs, numbers=True, texts=True)
         tag = next(run for run in runs if run.most_bytes).read(0, 1)[0]
+        if self.texts_expected:
+            return Decoded(runs, numbers=tag != symbols.TEXT, texts=bool(tag & symbols.TEXT))
         # The repeats of a count can be ruled out in passing.
         is_count = bool(tag & symbols.INT) and not self.numbers_expected and self.are_distinct
         return Decoded(runs, numbers=tag != symbols.TEXT and not is_count, texts=tag == symbols.TEXT, compares=is_count)
