@@ -1,5 +1,6 @@
 """A table's first rows, and how to make from them a table of any size that has the same proportions."""
 
+import functools
 import math
 import time
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import numpy as np
 from dqengine.checks.check import Scope
 from dqengine.engine.plan import TablePlan
 from dqengine.io.source import Estimate
-from dqengine.table import arrays
+from dqengine.table import arrays, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Listed
 from dqengine.table.column import Column
@@ -84,7 +85,7 @@ class Sample:
         work and the memory go by values. So each column is drawn from only as many rows as hold its share.
         """
         rows, random, columns = self.rows_at(scale), np.random.default_rng(1), dict(self.table.columns)
-        for names, is_key in self._groups() if rows else ():
+        for names, is_key in self._groups if rows else ():
             wanted = {name: self._share(name, scale, aim) for name in names}
             is_new = {name: self._is_new[name] for name in names}
             if rows > self.table.rows:
@@ -100,19 +101,27 @@ class Sample:
             columns |= {name: with_rows(columns[name], chosen) for name in names}
         return columns
 
+    @functools.cached_property
     def _groups(self) -> list[tuple[list[str], bool]]:
         """The columns that a rule reads together keep their rows together, so that about as many rows fail.
 
         Each group says whether it holds a key of several columns, whose rows must not be repeated.
         """
         groups = {name: ({name}, False) for name in self.table.columns}
-        for names, is_key in self._ties():
-            tied = [groups[name] for name in map(self.plan.names.find, names) if name in groups]
+        for written, may_be_key in self._ties():
+            names = [name for name in dict.fromkeys(map(self.plan.names.find, written)) if name in groups]
+            is_key = may_be_key and len(names) > 1 and self._are_mostly_distinct(names)
+            tied = [groups[name] for name in names]
             joined = set[str]().union(*(members for members, _ in tied))
-            groups |= dict.fromkeys(joined, (joined, (is_key and len(tied) > 1) or any(key for _, key in tied)))
+            groups |= dict.fromkeys(joined, (joined, is_key or any(key for _, key in tied)))
         return [(sorted(members), is_key) for name, (members, is_key) in groups.items() if name == min(members)]
 
+    def _are_mostly_distinct(self, names: list[str]) -> bool:
+        groups = keys.group_of_rows([self.table.columns[name] for name in names])
+        return bool(np.count_nonzero(first_sightings(groups)) > 0.9 * self.table.rows)
+
     def _ties(self) -> Iterator[tuple[list[str], bool]]:
+        """The columns that each rule reads, and whether it compares rows with one another."""
         spec = self.plan.spec
         yield spec.key or [], True
         yield self.plan.derived_from, False
