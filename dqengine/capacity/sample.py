@@ -95,7 +95,7 @@ class Sample:
                     columns[name] = _copied(columns[name], copies, renews=shortfalls[name] > 1.1)
                     is_new[name] = first_sightings(_ids(columns[name]))
             held = np.cumsum(sum(mask[:rows].astype(np.int32) for mask in is_new.values()))
-            is_kept = is_key or max(wanted.values()) <= FEW
+            is_kept = is_key or all(self.distinct_at(name, aim) <= FEW for name in names)
             used = len(held) if is_kept else max(1, int(np.searchsorted(held, sum(wanted.values()), "right")))
             chosen = np.append(np.arange(used), random.integers(0, used, rows - used))
             columns |= {name: with_rows(columns[name], chosen) for name in names}
