@@ -68,8 +68,8 @@ def of_job(job: Miniatures, forecast: Forecast, certified: Location | None) -> I
 
 def _of_table(job: Miniatures, sample: Sample, scale: float, is_whole: bool) -> Iterator[str]:
     table, source = sample.plan, sample.plan.source
-    if sample.table.rows < sample.rows and sample.estimate.columns is None:
-        yield f"its size is estimated from its first {counted(sample.table.rows, 'row')}"
+    if sample.table.rows < sample.rows and sample.estimate.costs_like != "qvd":
+        yield f"its distinct values are estimated from its first {counted(sample.table.rows, 'row')}"
     if source.is_glob and scale != 1:
         yield f"it is taken to have {'more' if job.has_more_files(table.name) else 'as many'} files at this scale"
     if is_slower_than_its_stand_in(sample):

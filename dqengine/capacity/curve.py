@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 from dqengine.capacity.rehearsal import START, Figures
@@ -10,6 +11,10 @@ K = TypeVar("K")
 
 # A larger table fits the processor's caches less well, so each row costs a little more: 12% at ten times the rows.
 _SLOWING = 0.05
+
+_WARM_BYTES = 300e6  # about this much memory is never idle
+_WARM_SECONDS = 6.0  # a job this long finds half of its own memory idle
+_WARM_OUTPUT_SECONDS = 1.5  # a job this long finds half of the file cache idle
 
 
 class Curve:
@@ -37,3 +42,18 @@ class Curve:
 
 def _along(small: Mapping[K, float], large: Mapping[K, float], steps: float) -> dict[K, float]:
     return {key: figure + max(0, figure - small.get(key, figure)) * steps for key, figure in large.items()}
+
+
+def with_idle_memory(figures: Figures, byte_seconds: float, cores: float) -> tuple[Figures, float]:
+    """Add the time that touching idle memory takes. Also returns how much more it takes after a pause.
+
+    A virtual machine may hand idle memory back to its host, which makes that memory many times slower to touch. A long
+    job always pays for that. A short one, such as a rehearsal, reuses what the last job has just freed.
+    """
+    warm, own, cached = figures.total_seconds, figures.peak - figures.peaks[START], sum(figures.outputs.values())
+    price = byte_seconds * max(0, 1 - _WARM_BYTES / (own + cached + 1))
+    costs = (own * price / cores, _WARM_SECONDS), (cached * price, _WARM_OUTPUT_SECONDS)
+    paid = sum(cost * warm / (warm + half) for cost, half in costs)
+    slower = 1 + paid / (warm - figures.seconds[START])
+    seconds = {stage: spent * (1 if stage == START else slower) for stage, spent in figures.seconds.items()}
+    return replace(figures, seconds=seconds), sum(cost for cost, _ in costs) - paid

@@ -12,7 +12,7 @@ from typing import Any
 
 from dqengine.capacity import caveats
 from dqengine.capacity.calibration import NEW_BYTE, YARDSTICK, Calibration, cores, this_machine, yardstick
-from dqengine.capacity.curve import Curve
+from dqengine.capacity.curve import Curve, with_idle_memory
 from dqengine.capacity.forecast import DOING, Forecast, StageForecast, TableForecast, size, span
 from dqengine.capacity.miniature import Miniatures
 from dqengine.capacity.rehearsal import FINISH, START, Figures, rehearse
@@ -28,12 +28,6 @@ ROUNDS, _PATIENCE = 3, 30  # no further round of rehearsals begins after so many
 _USUAL_SERIAL = 0.15  # the share of a job that only one thread can work on, where `bench` has not measured it
 _EARLIER_RUNS = 5
 _MONTH = 365.25 / 12
-
-# A virtual machine may hand idle memory back to its host, which makes that memory many times slower to touch. A long
-# job always pays for that, and a short one, such as a rehearsal, only if the machine was idle before.
-_WARM_BYTES = 300e6  # about this much is never handed back
-_WARM_SECONDS = 6.0  # a job this long pays half of it on its own memory
-_WARM_OUTPUT_SECONDS = 1.5  # a job this long pays half of it on the file cache
 
 
 @dataclass(frozen=True)
@@ -104,29 +98,17 @@ class Forecaster:
     def _predicted(self, scale: float, threads: int) -> tuple[Figures, float]:
         """The figures on the calibrated machine, and how many more seconds the job takes there after a pause."""
         figures, calibration = self.curve.at(scale), self.calibration
-        seconds = dict(figures.seconds)
-        for name, sample in self.job.samples.items():
-            if caveats.is_slower_than_its_stand_in(sample):
-                fetching = sample.seconds_a_row * sample.rows * scale
-                seconds[name, "read"] = max(seconds.get((name, "read"), 0), fetching)
         serial = _USUAL_SERIAL if calibration is None or calibration.serial is None else calibration.serial
         gain = cores(threads, serial) / cores(self.threads_here, serial)
-        for table, stage in seconds:
-            is_shared = table and stage != "certify" and (table, stage) not in self._fetches()
-            seconds[table, stage] *= self.slowness / (gain if is_shared else 1)
-
-        warm, own, cached = sum(seconds.values()), figures.peak - figures.peaks[START], sum(figures.outputs.values())
-        price = (calibration.costs.get(NEW_BYTE, 0) if calibration else 0) / 1e9
-        price *= max(0, 1 - _WARM_BYTES / (own + cached + 1))
-        costs = (own * price / cores(threads, serial), _WARM_SECONDS), (cached * price, _WARM_OUTPUT_SECONDS)
-        paid = sum(cost * warm / (warm + half) for cost, half in costs)
-        working = max(warm - seconds[START], 1e-9)
-        seconds = {stage: spent * (1 + paid / working * (stage != START)) for stage, spent in seconds.items()}
-        return replace(figures, seconds=seconds), sum(cost for cost, _ in costs) - paid
-
-    def _fetches(self) -> set[tuple[str, str]]:
-        """The stages that wait for a source, which more threads do not hasten."""
-        return {(name, "read") for name, s in self.job.samples.items() if caveats.is_slower_than_its_stand_in(s)}
+        seconds = {
+            (table, stage): spent * self.slowness / (gain if table and stage != "certify" else 1)
+            for (table, stage), spent in figures.seconds.items()
+        }
+        for name, sample in self.job.samples.items():
+            if caveats.is_slower_than_its_stand_in(sample):  # more threads do not hasten such a source
+                seconds[name, "read"] = max(seconds.get((name, "read"), 0), sample.seconds_a_row * sample.rows * scale)
+        byte_seconds = calibration.costs.get(NEW_BYTE, 0) / 1e9 if calibration else 0
+        return with_idle_memory(replace(figures, seconds=seconds), byte_seconds, cores(threads, serial))
 
     def _against_runs(self, history: History) -> Iterator[tuple[float, float]]:
         """How each whole run of these tables compared with the prediction for it, oldest first."""

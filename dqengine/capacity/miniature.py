@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 from dqengine.capacity.sample import FEW, Sample, first_sightings, with_rows
 from dqengine.checks.check import Scope
 from dqengine.engine.plan import Plan
-from dqengine.io import export, files, formats
+from dqengine.io import files, formats
 from dqengine.qlik import model_tables
 from dqengine.ruleset.audit import AuditSpec
 from dqengine.ruleset.csv import CsvSpec
 from dqengine.ruleset.model import Ruleset, TableSpec
-from dqengine.runtime import memory
+from dqengine.runtime import memory, parallel
 from dqengine.table import arrays, keys
 from dqengine.table.arrays import Texts
-from dqengine.table.codes import Listed
+from dqengine.table.codes import Block, Blocks, Listed
 from dqengine.table.column import Column, Table
 
 MOST_ROWS, MOST_CELLS, MOST_BYTES = 8_000_000, 60_000_000, 600_000_000  # of the larger miniature
@@ -66,7 +66,8 @@ class Miniatures:
         tables = {name: sample.resized(scale, max(scale, self.aim)) for name, sample in self.samples.items()}
         rows = {name: sample.rows_at(scale) for name, sample in self.samples.items()}
         for child, parent, pairs in self._references():
-            if rows[child] and rows[parent] and not (scale <= 1 and rows[parent] == self.samples[parent].rows):
+            is_real = scale <= 1 and rows[parent] == self.samples[parent].rows
+            if rows[child] and rows[parent] and not (is_real or _agree(tables[child], tables[parent], pairs)):
                 tables[child] |= _referring(tables[child], tables[parent], pairs)
                 whole = self.samples[parent].rows_at(scale)
                 rows[parent] = whole - whole // _ORPHANS
@@ -106,8 +107,14 @@ def stand_in_format(sample: Sample) -> str:
     return "parquet" if sample.estimate.costs_like == "frame" else sample.estimate.costs_like
 
 
+def _agree(child: Mapping[str, Column], parent: Mapping[str, Column], pairs: dict[str, str]) -> bool:
+    """Whether nearly all of the child's rows have a partner already, as where both tables are in the same order."""
+    orphans = keys.orphan_rows([child[name] for name in pairs], [parent[name] for name in pairs.values()])
+    return bool(orphans.mean() < 0.01)
+
+
 def _referring(child: Mapping[str, Column], parent: Mapping[str, Column], pairs: dict[str, str]) -> dict[str, Column]:
-    """The child's columns, filled from the parent's rows. Left alone, two miniatures would share few of their keys."""
+    """The child's columns, filled from the parent's rows. Otherwise most of its rows would be orphans."""
     groups = keys.group_of_rows([child[name] for name in pairs])
     in_order = groups[first_sightings(groups)]
     parent_rows = np.zeros(groups.max() + 1, np.int64)
@@ -134,10 +141,14 @@ def _write(sample: Sample, table: Table, out: BinaryIO) -> None:
     delimiter = _delimiter(sample)
     headings = _cells(pa.array(table.columns, arrays.TEXT), delimiter).to_pylist()
     out.write(f"{delimiter.join(headings)}\n".encode())
-    for batch in export.batches(table, [_cells(c.values.spellings, delimiter) for c in table.columns.values()]):
-        cells = [column.cast(arrays.TEXT) for column in batch.columns]
-        lines = pc.binary_join_element_wise(*cells, pa.scalar(delimiter, arrays.TEXT))
-        out.write(arrays.all_bytes(arrays.join(arrays.whole(lines), "\n")).data)
+    spelled = [(column, _cells(column.values.spellings, delimiter)) for column in table.columns.values()]
+
+    def lines(block: Block) -> memoryview:
+        cells = [arrays.take(texts, column.codes.read(block)) for column, texts in spelled]
+        joined = pc.binary_join_element_wise(*cells, pa.scalar(delimiter, arrays.TEXT))
+        return arrays.all_bytes(arrays.join(joined, "\n")).data
+
+    out.writelines(parallel.ordered(lines, Blocks(table.rows)))
 
 
 def _delimiter(sample: Sample) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from dqengine.checks.check import Scope
 from dqengine.engine.plan import TablePlan
+from dqengine.io.qvd.reader import QvdSource
 from dqengine.io.source import Estimate
 from dqengine.table import arrays, keys
 from dqengine.table.arrays import Array, Mask
@@ -51,7 +52,7 @@ class Sample:
         self._distinct: dict[str, float] = {}  # in the whole table
         for name, column in self.table.columns.items():
             self._is_new[name] = first_sightings(ids := _ids(column))
-            self._distinct[name] = estimate.columns[name].distinct if estimate.columns else _chao(ids, self.rows)
+            self._distinct[name] = _stored(source, name) if isinstance(source, QvdSource) else _chao(ids, self.rows)
 
     def rows_at(self, scale: float) -> int:
         return max(round(self.rows * scale), min(self.rows, FEW))
@@ -128,6 +129,12 @@ class Sample:
         for place, check in spec.checks():
             if place[0] in ("rules", "deduplicate") and not check.others:
                 yield self.plan.columns_of(check), check.scope in (Scope.KEY, Scope.TABLE)
+
+
+def _stored(source: QvdSource, name: str) -> int:
+    """A field's distinct values, from the headers. Where a file's rows repeat its values, the others share them."""
+    symbols = [field.symbols for field in source.fields(name)]
+    return sum(symbols) if 2 * sum(symbols) > sum(source.sizes) else max(symbols)
 
 
 def _chao(ids: Array, rows: int) -> float:
