@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 
 from dqengine.io import arrow_cells, arrow_columns, arrow_values
 from dqengine.io.arrow_cells import Stretch
+from dqengine.io.chunk_codes import Packer, Run
 from dqengine.runtime import memory, parallel
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
-from dqengine.table.codes import Block, Chained, Codes, Plain, Squeezed
+from dqengine.table.codes import Block, Chained, Codes, Plain
 from dqengine.table.column import Column, Content
 from dqengine.table.dictionary import Dictionary, look_up
 from dqengine.table.values import Held
@@ -94,27 +95,6 @@ class _Flat(Collector):
         return arrow_columns.of_own_rows(name, self._flat, zone)
 
 
-class _Run(Squeezed):
-    """The codes of one chunk. Since NULL is a column's last value, its code is not known until the column ends."""
-
-    def __init__(self, codes: Array, bound: int, valid: Mask | None) -> None:
-        """The codes are below `bound`, which is stored for NULL."""
-        super().__init__(max(1, (bound - (valid is None)).bit_length()), len(codes))
-        self._stand_in, self.null = None if valid is None else bound, bound
-        self.add(codes.astype(np.int64, copy=False) if valid is None else np.where(valid, codes, np.int64(bound)))
-
-    def read(self, block: Block) -> Array:
-        return self._with_null(super().read(block))
-
-    def at(self, rows: Array, block: Block) -> Array:
-        return self._with_null(super().at(rows, block))
-
-    def _with_null(self, codes: Array) -> Array:
-        if self._stand_in not in (None, self.null):
-            codes[codes == self._stand_in] = self.null
-        return codes
-
-
 def _validity(chunk: pa.Array) -> Mask | None:
     return arrays.present(chunk) if chunk.null_count else None
 
@@ -125,7 +105,7 @@ class _Span(NamedTuple):
     chunk: pa.Array
     low: int | None = None
     high: int | None = None
-    run: _Run | None = None
+    run: Run | None = None
 
 
 class _Integers(Collector):
@@ -133,19 +113,24 @@ class _Integers(Collector):
 
     def __init__(self, kind: pa.DataType, rows: int) -> None:
         self._kind, self._rows, self._wide = kind, rows, None if rows else _Flat(kind, 0)
-        self._runs, self._lows, self._extent = list[_Run](), list[int](), list[int]()
+        self._runs, self._lows, self._extent = list[Run](), list[int](), list[int]()
+        self._packer = Packer(rows)
 
     def _prepare(self, chunk: pa.Array) -> _Span:
         if self._wide:
             return _Span(chunk)
         if chunk.null_count == len(chunk):
-            return _Span(chunk, run=_Run(np.zeros(len(chunk), np.int64), 0, arrays.present(chunk)))
+            return _Span(chunk, run=self._packer.pack(np.zeros(len(chunk), np.int64), 0, arrays.present(chunk)))
         numbers, valid = arrays.stored(chunk, f"i{self._kind.byte_width}"), _validity(chunk)
-        known = numbers if valid is None else numbers[valid]
+        known = numbers if valid is None else numbers.copy()
+        if valid is not None:  # what lies under a NULL is arbitrary
+            known[~valid] = numbers[valid.argmax()]
         low, high = int(known.min()), int(known.max())
         if not arrow_columns.is_narrow(self._kind, low, high, self._rows):
             return _Span(chunk)
-        return _Span(chunk, low, high, _Run(np.subtract(numbers, low, dtype=np.int64), high - low + 1, valid))
+        return _Span(
+            chunk, low, high, self._packer.pack(np.subtract(numbers, low, dtype=np.int64), high - low + 1, valid)
+        )
 
     def add(self, prepared: _Span) -> None:
         if prepared.low is not None and prepared.high is not None:
@@ -191,6 +176,7 @@ class _Sought(NamedTuple):
 class _Encoded(Collector):
     def __init__(self, rows: int) -> None:
         self.dictionary, self._rows, self._runs = Dictionary(rows), 0, list[Codes]()
+        self._packer = Packer(rows)
 
     def _look_up(self, stretches: list[Stretch]) -> list[tuple[Array, Array, Array | None]]:
         def found(data: Array, spans: Array) -> Array | None:
@@ -212,16 +198,16 @@ class _Encoded(Collector):
             codes, some = np.zeros(len(given), np.int64), codes
             codes[given] = some
         if indices is not None:
-            self._runs.append(_Run(arrays.gather(codes, indices), dictionary.count, valid))
+            self._runs.append(self._packer.pack(arrays.gather(codes, indices), dictionary.count, valid))
         elif valid is None and dictionary.count - before == len(codes):
             self._runs.append(Plain(len(codes), before))
         else:
-            self._runs.append(_Run(codes, dictionary.count, valid))
+            self._runs.append(self._packer.pack(codes, dictionary.count, valid))
 
     def _finished(self) -> tuple[arrays.Texts, Codes]:
         """The texts with NULL after them, and the rows' codes."""
         for run in self._runs:
-            if isinstance(run, _Run):
+            if isinstance(run, Run):
                 run.null = self.dictionary.count
         self.dictionary.stop_looking()
         return self.dictionary.texts(then_null=True), self._runs[0] if len(self._runs) == 1 else Chained(self._runs)
@@ -240,7 +226,10 @@ class Strings(_Encoded):
             return _Sought(self._look_up(arrow_cells.of_texts(chunk)), _validity(chunk))
         # A category that no row holds must have no say in how the column is read.
         size, texts = len(chunk.dictionary), arrays.to_texts(chunk.dictionary)
-        indices, used = arrays.filled(chunk.indices.cast(pa.int64()), size), np.zeros(size + 1, np.bool_)
+        indices, used = (
+            arrays.filled(chunk.indices.cast(pa.int32()), size).astype(np.int64),
+            np.zeros(size + 1, np.bool_),
+        )
         used[indices], used[size] = True, False
         valid = np.append(arrays.present(texts), False)[indices] if texts.null_count else _validity(chunk.indices)
         return _Sought(self._look_up(arrow_cells.of_texts(arrays.those(texts, used[:size]))), valid, used, indices)

@@ -21,7 +21,7 @@ from dqengine.runtime import memory, parallel
 from dqengine.table import nesting
 from dqengine.table.column import Column
 
-_BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 1 << 20
 _LEAST_ROW_BYTES = 8  # however a value is stored, it takes about this much once it is decoded
 _AHEAD_BYTES = 256 << 20  # for all the sections that are decoded before their turn
 _LANE_CELLS = 100_000  # each lane opens each file, so it must have at least this many cells to read there
