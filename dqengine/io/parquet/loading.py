@@ -7,6 +7,7 @@ come next, others look up the values of the batches that come next, and one adds
 import contextlib
 import itertools
 import math
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -101,7 +102,7 @@ def load(parts: Sequence[Part], types: Mapping[str, pa.DataType], zone: str) -> 
     return {name: columns[name] for name in types}
 
 
-def batches(part: Part, section: Section, lane: Lane, types: Mapping[str, pa.DataType]) -> Iterator[Batch]:
+def batches(part: Part, section: Section, lane: Lane, types: Mapping[str, pa.DataType]) -> Generator[Batch]:
     """A lane's columns in one section, under the table's names and in its types."""
     (parquet, own, _), step = part, lane.step
     if not (present := [own[name] for name in lane.names if name in own]):
@@ -115,16 +116,30 @@ def batches(part: Part, section: Section, lane: Lane, types: Mapping[str, pa.Dat
 
 def _decoded(parts: Sequence[Part], lane: Lane, types: Mapping[str, pa.DataType]) -> Generator[Batch]:
     """A lane's batches, in order. If there are cores and memory to spare, several sections are decoded at once."""
-    jobs = [(part, section) for part in parts for section in part.sections]
-    longest = max((section.rows for _, section in jobs), default=1)
-    fitting = memory.portion(_AHEAD_BYTES) * lane.share / (longest * lane.row_bytes)
-    if (most := int(min(fitting, parallel.threads() * lane.share))) < 2 or longest < _SHORT_BATCH:
-        for job in jobs:
-            yield from batches(*job, lane, types)
-        return
-    for section in parallel.ordered(lambda job: list(batches(*job, lane, types)), jobs, most=most):
-        while section:  # so that each batch is freed as soon as it has been added
-            yield section.pop(0)
+    sections = [batches(part, section, lane, types) for part in parts for section in part.sections]
+    in_turn = itertools.chain.from_iterable(sections)
+    longest = max((section.rows for part in parts for section in part.sections), default=0)
+    room = memory.portion(_AHEAD_BYTES) * lane.share
+    if (cores := parallel.threads() * lane.share) < 2 or longest < _SHORT_BATCH:
+        yield from in_turn
+    elif (most := int(min(cores, len(sections), room / (longest * lane.row_bytes)))) > 1:
+        for section in parallel.ordered(lambda one: _begun(one, 2 * room / most), sections, most=most):
+            yield from section
+    else:
+        # pyarrow decodes a row group only from its beginning, so one thread must do it, but need do nothing else.
+        for batch in parallel.ordered(lambda _: next(in_turn, None), itertools.count(), most=1):
+            if batch is None:
+                return
+            yield batch
+
+
+def _begun(section: Iterator[Batch], room: float) -> Iterator[Batch]:
+    """Decode a section now, as far as there is room. It may be far larger than its pages made it seem."""
+    ready = deque[Batch]()
+    while room > 0 and (batch := next(section, None)):
+        ready.append(batch)
+        room -= sum(chunk.get_total_buffer_size() for chunk in batch.values())
+    return itertools.chain((ready.popleft() for _ in range(len(ready))), section)  # each is freed once it is added
 
 
 def _grouped(decoded: Iterable[Batch], step: int) -> Iterator[list[Batch]]:
