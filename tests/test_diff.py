@@ -414,8 +414,7 @@ def test_keys_that_are_spelled_otherwise_meet_by_file(tmp_path, monkeypatch):
     write_qvd(tmp_path / "l2.qvd", k=["2026-01-01", None], x=[3, 4])
     other = file_with(tmp_path, "r.csv", "k,x\n41065.67368015046,1\n7,2\n2026-01-01,3\n,4\n")
     own = {"source": tmp_path / "l?.qvd", "rules": {"R": {"matches": "r", "key": "k"}}}
-    monkeypatch.setattr("dqengine.engine.shuffle._WORTH_A_TASK", 1)
-    monkeypatch.setattr("dqengine.engine.executors.ThisProcess.count", 16)  # so that the keys fall into many ranges
+    monkeypatch.setattr("dqengine.engine.shuffle._WORTH_A_TASK", 1)  # so that the keys fall into many ranges
     rule = dqengine.validate({"tables": {"t": own, "r": {"source": other}}}, per_file=True).tables["t"].rules["R"]
     assert (rule.status, rule.passed) == ("PASS", 4)
 

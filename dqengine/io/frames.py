@@ -15,6 +15,8 @@ from dqengine.runtime import memory, parallel
 from dqengine.table import arrays
 from dqengine.table.column import Table
 
+_ONLY_IN_POLARS = ("Object", "Int128", "UInt128")
+
 
 class FrameSource(Source):
     def __init__(self, frame: Any, zone: str) -> None:
@@ -44,7 +46,8 @@ def _to_arrow(frame: Any) -> pa.Table:
     if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):  # a Polars LazyFrame
         frame = frame.collect()
     if polars and isinstance(frame, polars.DataFrame):
-        frame = frame.with_columns(_from_polars(series, polars) for series in frame)
+        foreign = [name for name, kind in zip(frame.columns, frame.dtypes, strict=True) if str(kind) in _ONLY_IN_POLARS]
+        frame = frame.with_columns(_from_polars(frame[name], polars) for name in foreign) if foreign else frame
     if not isinstance(frame, dict) and not any(hasattr(frame, f"__arrow_c_{kind}__") for kind in ("stream", "array")):
         raise RulesetError(
             f"a source is a path, a pyqvd table or a frame that speaks Arrow, not {type(frame).__name__}"
@@ -83,7 +86,5 @@ def _from_polars(series: Any, polars: Any) -> Any:
     """Arrow has no integers of 128 bits, and would get Python objects as their addresses."""
     if series.dtype == polars.Object:
         return polars.Series(series.name, [None if item is None else str(item) for item in series], polars.String)
-    if str(series.dtype) not in ("Int128", "UInt128"):
-        return series
     fits = max(-(series.min() or 0), series.max() or 0) < 10**38
     return series.cast(polars.Decimal(38, 0) if fits else polars.String)
