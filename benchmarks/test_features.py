@@ -17,6 +17,7 @@ import yaml
 
 import dqengine
 import ledger
+import shapes
 from measuring import Run, call, process
 from shapes import NOW
 
@@ -280,6 +281,15 @@ def test_lineage(race, tmp_path, monkeypatch):
 
     peers = {"without it": lambda: command("check", path)}
     race(GROUP, f"OpenLineage to a file, {SMALL:,} rows, whole process", sending, peers)
+
+
+def test_watch_on_the_sales_table(race, large, tmp_path):
+    given = shapes.ruleset(shapes.folder_of("sales", large), "qvd")
+    plain = saved(tmp_path / "plain.yaml", given)
+    given["tables"]["sales"]["watch"] = "OrderDate"
+    watched, now = saved(tmp_path / "watched.yaml", given), ["--now", "2026-12-13T06:00"]
+    peers = {"without it": lambda: command("check", plain, *now)}
+    race(GROUP, f"`watch` on {large:,} sales rows, whole process", lambda: command("check", watched, *now), peers)
 
 
 def test_accept(race, tmp_path):

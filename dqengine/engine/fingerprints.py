@@ -10,7 +10,7 @@ import numpy as np
 
 from dqengine.engine.outcome import Outcome, union
 from dqengine.runtime import parallel
-from dqengine.table import arrays, display, equality
+from dqengine.table import arrays, display, equality, sorting
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Block, Blocks
 from dqengine.table.column import Column
@@ -44,12 +44,10 @@ def of_failures(key: Sequence[Column], outcomes: Sequence[Outcome], failed: Mapp
 
 def _hashed(values: Values, codes: Array) -> Array:
     """Each value that is needed is hashed once, in the order in which the values lie in memory."""
-    is_needed = np.zeros(values.size, np.bool_)
-    is_needed[codes] = True
-    needed, hashes = np.flatnonzero(is_needed), np.empty(values.size, np.uint64)
+    needed, hashes = np.flatnonzero(sorting.occurring(codes, values.size)), np.empty(values.size, np.uint64)
     taken = values.take(needed)
     hashes[needed] = arrays.computed(lambda part: _of_values(taken, part), len(needed))
-    return hashes[codes]
+    return arrays.computed(lambda part: hashes[codes[part]], len(codes))
 
 
 def _of_values(values: Values, part: slice) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dqengine.runtime import memory, parallel
 from dqengine.table import arrays
-from dqengine.table.arrays import Array
+from dqengine.table.arrays import Array, Mask
 from dqkernels import spans
 
 T = TypeVar("T")
@@ -63,3 +63,11 @@ def with_counts(ordered: Array) -> tuple[Array, Array]:
     """The distinct items of a sorted array, and how often each occurs."""
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
     return ordered[starts], np.diff(starts, append=len(ordered))
+
+
+def occurring(codes: Array, size: int) -> Mask:
+    """Which of the numbers below `size` are among these codes."""
+    with memory.for_lookups():
+        found = np.zeros(size, np.bool_)
+    parallel.in_slices(lambda part: found.__setitem__(codes[part].astype(np.int64), True), len(codes))
+    return found

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dqengine.runtime import parallel
-from dqengine.table import arrays, equality, keys
+from dqengine.table import arrays, equality, keys, sorting
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks
 from dqengine.table.column import Column
@@ -24,13 +24,18 @@ class Label(NamedTuple):
     def empty(cls, items: int) -> "Label":
         return cls(Held(texts=arrays.no_texts(1)), _zeros(items))
 
+    @property
+    def is_empty(self) -> bool:
+        return self.values.size == 1 and bool(self.values.missing[0])
+
     def at(self, items: Array) -> "Label":
         return Label(self.values, self.codes[items])
 
     def compact(self) -> "Label":
         """The same, without the values that no item holds."""
-        held = np.zeros(self.values.size, np.bool_)
-        held[self.codes] = True
+        if self.values.size == 1:
+            return Label(self.values.take(np.zeros(1, np.int64)), self.codes)
+        held = sorting.occurring(self.codes, self.values.size)
         kept, places = np.flatnonzero(held), np.empty(len(held), np.int32)
         places[kept] = np.arange(len(kept), dtype=np.int32)
         return Label(self.values.take(kept), gathered(places, self.codes))

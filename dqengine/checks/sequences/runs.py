@@ -1,5 +1,6 @@
 """Finds the stretches of a sequence that have no gap, and the gaps between them."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -88,7 +89,8 @@ class Gaps(NamedTuple):
         # A distance is cut into parts that are as short as identities.
         shifts = range(0, max(1, int(distances.max()).bit_length()), 30)
         parts = [np.split((distances >> shift & (1 << 30) - 1).astype(np.int32), [len(places)]) for shift in shifts]
-        mine, theirs = zip(*parts, *map(identities, labels, self.labels), strict=True)
+        varied = (pair for pair in zip(labels, self.labels, strict=True) if not all(side.is_empty for side in pair))
+        mine, theirs = zip(*parts, *itertools.starmap(identities, varied), strict=True)
         return keys.rows_among(mine, theirs)
 
 
