@@ -135,6 +135,13 @@ def test_a_compressed_file(sales, made_up, tmp_path):
     assert (said.rows, "at the pace of its first" in str(said)) == (pytest.approx(40_000, rel=0.1), True)
 
 
+def test_a_workbook_is_timed_itself(made_up, tmp_path):
+    with pytest.importorskip("xlsxwriter").Workbook(path := tmp_path / "t.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["id", 1, 2])
+    said = dqengine.plan({"tables": {"t": {"rules": {"R": {"unique": "id"}}}}}, {"t": path}, calibration=STORED)
+    assert "t: reading is taken to go on at the pace of its first 2 rows" in str(said)
+
+
 def test_the_most_rows_that_fit_and_when_growth_ends_that(sales, made_up):
     said = plan(sales(), window="45s", memory="16GB", growth="5%/month", scale=10)
     scale = 10 * said.most_rows / said.rows

@@ -17,14 +17,6 @@ from dqengine.runtime.memory.budget import LEAST_LIMIT, LIBRARIES, Shares
 _DISK, _NETWORK = 200e6, 100e6  # bytes a second
 
 
-def is_slower_than_its_stand_in(sample: Sample) -> bool:
-    """True of a database, a workbook and a compressed file. Their reading is timed on the sample itself."""
-    source = sample.plan.source
-    if not source.files:
-        return source.location is not None
-    return source.files[0].path.suffix.lower() in (".gz", ".zst") or sample.estimate.costs_like == "frame"
-
-
 def of_limits(forecast: Forecast, window: float | None, limit: int | None, per_file: bool) -> Iterator[str]:
     is_past = forecast.seconds_range[1] > (window or math.inf) or forecast.peak_bytes_range[1] > (limit or math.inf)
     if forecast.fits and is_past:
@@ -72,7 +64,7 @@ def _of_table(job: Miniatures, sample: Sample, scale: float, is_whole: bool) -> 
         yield f"its distinct values are estimated from its first {counted(sample.table.rows, 'row')}"
     if source.is_glob and scale != 1:
         yield f"it is taken to have {'more' if job.has_more_files(table.name) else 'as many'} files at this scale"
-    if is_slower_than_its_stand_in(sample):
+    if sample.read_seconds is not None:
         yield (
             f"reading is taken to go on at the pace of its first {counted(sample.table.rows, 'row')}, "
             "and the memory that its reader needs is not counted"

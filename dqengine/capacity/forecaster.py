@@ -105,8 +105,8 @@ class Forecaster:
             for (table, stage), spent in figures.seconds.items()
         }
         for name, sample in self.job.samples.items():
-            if caveats.is_slower_than_its_stand_in(sample):  # more threads do not hasten such a source
-                seconds[name, "read"] = max(seconds.get((name, "read"), 0), sample.seconds_a_row * sample.rows * scale)
+            if sample.read_seconds is not None:  # more threads do not hasten such a source
+                seconds[name, "read"] = max(seconds.get((name, "read"), 0), sample.read_seconds * scale)
         byte_seconds = calibration.costs.get(NEW_BYTE, 0) / 1e9 if calibration else 0
         return with_idle_memory(replace(figures, seconds=seconds), byte_seconds, cores(threads, serial))
 

@@ -10,8 +10,11 @@ import numpy as np
 
 from dqengine.checks.check import Scope
 from dqengine.engine.plan import TablePlan
+from dqengine.io import formats
+from dqengine.io.csv.options import CsvOptions
+from dqengine.io.csv.text import COMPRESSIONS
 from dqengine.io.qvd.reader import QvdSource
-from dqengine.io.source import Estimate
+from dqengine.io.source import Estimate, Source
 from dqengine.table import arrays, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Listed
@@ -44,10 +47,17 @@ def _ids(column: Column) -> Array:
 class Sample:
     def __init__(self, plan: TablePlan, estimate: Estimate, limit: int) -> None:
         self.plan, self.estimate = plan, estimate
-        source, started = plan.source, time.perf_counter()
+        source, is_converted = plan.source, _is_converted(plan.source, estimate)
+        if is_converted:  # so that loading the reader's code is not timed
+            source.read(source.names, plan.default, limit=1)
+        started = time.perf_counter()
         self.table = source.read(source.names, plan.default, plan.readings, limit)
-        self.seconds_a_row = (time.perf_counter() - started) / max(self.table.rows, 1)
+        seconds = time.perf_counter() - started
         self.rows = self.table.rows if self.table.rows < limit else max(estimate.rows, limit)  # of the whole table
+        # How long the whole source takes to read, if a miniature cannot show that.
+        self.read_seconds = None
+        if is_converted:
+            self.read_seconds = seconds * self.rows / max(self.table.rows, 1) + _seconds_to_open(plan)
         self._is_new: dict[str, Mask] = {}
         self._distinct: dict[str, float] = {}  # in the whole table
         for name, column in self.table.columns.items():
@@ -129,6 +139,23 @@ class Sample:
         for place, check in spec.checks():
             if place[0] in ("rules", "deduplicate") and not check.others:
                 yield self.plan.columns_of(check), check.scope in (Scope.KEY, Scope.TABLE)
+
+
+def _is_converted(source: Source, estimate: Estimate) -> bool:
+    """Whether it is a database, a workbook, or anything else that takes longer to read than its miniature's format."""
+    if not source.files:
+        return source.location is not None
+    how, ending = source.describe()[0], source.files[0].path.suffix.lower()
+    is_plain = how.keys().isdisjoint({"sheet", "widths"}) and str(how.get("encoding", "utf-8")).startswith("utf-8")
+    return not is_plain or ending in (".zip", *COMPRESSIONS) or estimate.costs_like == "frame"
+
+
+def _seconds_to_open(plan: TablePlan) -> float:
+    """A workbook is read whole when it is opened. So it is opened once more, to time that."""
+    files, sheet, started = plan.source.files, plan.source.describe()[0].get("sheet"), time.perf_counter()
+    if sheet:
+        formats.of(files[0].path).open(files, plan.default.zone, CsvOptions(sheet=plan.spec.sheet, header=0))
+    return time.perf_counter() - started
 
 
 def _stored(source: QvdSource, name: str) -> int:
