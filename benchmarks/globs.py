@@ -23,9 +23,9 @@ class Bare(Field):
         return symbols.tobytes()
 
 
-def _scattered(values):
+def _scattered(values, bits):
     """Different numbers stay different, since the factor is odd."""
-    return (values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) % np.uint64(1 << 44)).astype(np.int64)
+    return (values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) % np.uint64(1 << bits)).astype(np.int64)
 
 
 def _dual(name, values):
@@ -36,9 +36,9 @@ def _dual(name, values):
 KINDS = {
     "bare": (lambda v: [Bare("id", v)], lambda v: [Bare("customer", v)]),
     "rising": (lambda v: [_dual("id", v)], lambda v: [_dual("customer", v)]),
-    "random": (lambda v: [_dual("id", _scattered(v))], lambda v: [_dual("customer", _scattered(v))]),
+    "random": (lambda v: [_dual("id", _scattered(v, 31))], lambda v: [_dual("customer", _scattered(v, 31))]),
     "text": (
-        lambda v: [Field("id", v, lambda v: join("Ord-", text(_scattered(v)), "-x"))],
+        lambda v: [Field("id", v, lambda v: join("Ord-", text(_scattered(v, 44)), "-x"))],
         lambda v: [Field("customer", v, key)],
     ),
     "composite": (

@@ -21,6 +21,7 @@ from dqengine.engine.plan import Plan, Portion, TablePlan
 from dqengine.engine.shuffle import Shuffle, Side
 from dqengine.errors import RulesetError
 from dqengine.io import collection
+from dqengine.io.qvd.symbols import expect_both_halves
 from dqengine.runtime import memory, parallel, progress
 from dqengine.table import arrays, parsing, witnesses
 from dqengine.table.codes import Listed
@@ -207,6 +208,8 @@ def _survey(file: File, names: Collection[str], decided: Collection[str]) -> Sur
     """A text file's cells always need witnesses. Other columns need them only if they are among the `decided`."""
     table = file.plan.source.load(names)
     needy = [c for c in table.columns.values() if c.content is Content.CELLS or c.name in decided]
+    for column in needy:
+        expect_both_halves(column.values)
     count_rows(needy)
     chosen = parallel.each(lambda column: witnesses.of(column, file.plan.reading(column.name)), needy)
     found = {name: witnesses.none_of(column) for name, column in table.columns.items()}

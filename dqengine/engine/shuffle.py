@@ -22,6 +22,7 @@ from dqengine.engine.parcels import Contents, Lane, Parcel
 from dqengine.engine.partitions import Partition, Partitions
 from dqengine.engine.shifted import AllSensitive
 from dqengine.io.qvd.reader import QvdSource
+from dqengine.io.qvd.symbols import expect_both_halves
 from dqengine.table import arrays, equality, keys, parsing
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Blocks, Listed, Plain
@@ -143,7 +144,7 @@ def _send(partition: Partition, folder: Path, sides: Sequence[Side], buckets: in
 def _send_key(key: Key, folder: Path, buckets: int, is_stable: bool) -> Sent:
     every, size = [*key.columns, *(key.carried or ())], None
     for column in every:
-        column.values.numbers_expected = True
+        expect_both_halves(column.values)
     if key.is_by_value:
         (column,) = every
         counts = column.counts if key.among is None else column.count_afresh(key.among)
@@ -151,15 +152,19 @@ def _send_key(key: Key, folder: Path, buckets: int, is_stable: bool) -> Sent:
         places, edges = _by_bucket([_route(column.values)], wanted, buckets)
         spellings = [parcels.implied_spelling(column.values, wanted)]
         by_column = [parcels.lanes_of(column.values, places, edges, not spellings[0])]
-        lanes: dict[str, Lane] = {"rows": (arrays.gather(np.array(parcels.narrowed(counts)), places), edges)}
+        lanes: dict[str, Lane] = {"rows": (arrays.gather(np.ascontiguousarray(parcels.narrowed(counts)), places), edges)}
         if not is_stable:
             places, size = places if column.is_plain else _first_rows(column)[places], column.values.size
     else:
-        given = np.logical_or.reduce([~column.by_row(column.values.missing) for column in key.columns])
-        routes = (column.by_row(_route(column.values)) for column in key.columns)
-        places, edges = _by_bucket(routes, given if key.among is None else given & key.among, buckets)
-        spellings, lanes = [parcels.implied_spelling(column.values) for column in every], {}
-        by_column = [_by_row(c, places, edges, not spelling) for c, spelling in zip(every, spellings, strict=True)]
+        codes = [column.row_codes() for column in key.columns]
+        given = [arrays.gather(~column.values.missing, own) for column, own in zip(key.columns, codes, strict=True)]
+        wanted = functools.reduce(np.logical_or, given) & (True if key.among is None else key.among)
+        routes = map(arrays.gather, (_route(column.values) for column in key.columns), codes)
+        places, edges = _by_bucket(routes, wanted, buckets)
+        spellings, lanes, by_column = [parcels.implied_spelling(column.values) for column in every], {}, []
+        for column, spelling in zip(every, spellings, strict=True):
+            own = codes.pop(0) if codes else column.row_codes()
+            by_column.append(_by_row(column.values, own, places, edges, not spelling))
     lanes["places"] = places.astype(np.int32), edges
     lanes |= {f"{i} {name}": lane for i, own in enumerate(by_column) for name, lane in own.items()}
     empty = [_emptied(column) for column in every]
@@ -176,13 +181,12 @@ def _by_bucket(routes: Iterable[Array], wanted: Mask, buckets: int) -> tuple[Arr
     return places[: edges[-1]], edges
 
 
-def _by_row(column: Column, rows: Array, edges: Array, with_texts: bool) -> dict[str, Lane]:
-    """What these rows hold. If the column has few values, every range gets them all, and the rows go as codes."""
-    codes, size = arrays.gather(column.row_codes(), rows), column.values.size
-    if size * len(edges) > 4 * len(rows):
-        return parcels.lanes_of(column.values, codes, edges, with_texts)
-    lanes = parcels.lanes_of(column.values, np.arange(size), None, with_texts)
-    return lanes | {"codes": (parcels.narrowed(codes), edges)}
+def _by_row(values: Values, codes: Array, rows: Array, edges: Array, with_texts: bool) -> dict[str, Lane]:
+    """What these rows hold. If there are few values, every range gets them all, and the rows go as codes."""
+    if values.size * len(edges) > 4 * len(rows):
+        return parcels.lanes_of(values, arrays.gather(codes, rows), edges, with_texts)
+    lanes = parcels.lanes_of(values, np.arange(values.size), None, with_texts)
+    return lanes | {"codes": (arrays.gather(parcels.narrowed(codes), rows), edges)}
 
 
 def _first_rows(column: Column) -> Array:
@@ -202,12 +206,16 @@ def _route(values: Values) -> Array:
     """A number that equal keys share. Those that differ only by case, spaces or being text do too, for the notes."""
     if not values.has_words and not values.long.any():
         return values.numbers
-    words = (values.text_only | values.long) > values.missing
-    texts = keys.loosened(arrays.those(values.texts, words))
-    spelled = parsing.parse_numbers(texts)
-    route = values.numbers.copy() if values.has_number.any() else np.zeros(values.size)
-    route[words] = np.where(spelled.found, spelled.numbers, equality.as_numbers(texts))
-    return route
+    by_number, texts = values.has_number > values.long, values.texts
+    numbers = values.numbers if by_number.any() else None
+
+    def route(part: slice) -> Array:
+        spelled = parsing.parse_numbers(loose := keys.loosened(texts[part]))
+        found = np.where(spelled.found, spelled.numbers, equality.as_numbers(loose))
+        found[values.missing[part]] = 0
+        return found if numbers is None else np.where(by_number[part], numbers[part], found)
+
+    return arrays.computed(route, values.size)
 
 
 class _Fetched(NamedTuple):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from dqengine.table import arrays, clock, compact_dates, months, parsing
+from dqengine.table import arrays, clock, compact_dates, hints, months, parsing
 from dqengine.table.arrays import Array, Texts
 from dqengine.table.column import Column, Content
 from dqengine.table.reading import Need, Reading, spread
@@ -39,15 +39,23 @@ class Witnesses(NamedTuple):
 def of(column: Column, reading: Reading) -> Witnesses:
     """The witnesses of a column that has been loaded, but not yet interpreted."""
     values = column.values
-    values.numbers_expected = True
-    is_parsed = column.content is not Content.TYPED or reading.type is not None
-    is_parsed |= bool(reading.need or column.hints) and values.has_words
-    if column.content is Content.CELLS and isinstance(values, Shown) and not reading.format:
-        spelling: Iterable[Array] = [_magnitude(values.numbers, _POWERS_OF_TEN)]  # they are all plain whole numbers
-    else:
-        spelling = _spelling(values.spellings, reading) if is_parsed else ()
-    _, firsts, rows = _kinds(values, column.counts, spelling, reading)
+    _, firsts, rows = _kinds(values, column.counts, _read_from_texts(column, reading), reading)
     return Witnesses(values.take(firsts), rows, column.hints, values.size, firsts)
+
+
+def _read_from_texts(column: Column, reading: Reading) -> Iterable[Array]:
+    """As much of `_spelling` as can make a difference in this column."""
+    values = column.values
+    if column.content is Content.CELLS and isinstance(values, Shown) and not reading.format:
+        return [_magnitude(values.numbers, _POWERS_OF_TEN)]  # they are all plain whole numbers
+    if column.content is not Content.TYPED or reading.type:
+        return _spelling(values.spellings, reading)
+    if not (reading.need or column.hints) or not values.has_words:
+        return ()
+    if column.hints or reading.need is not Need.VALUE:
+        return _spelling(values.spellings, reading)
+    long = hints.with_long_numbers(values)  # a typed source's other texts stay as they are
+    return () if long is values else [_magnitude(long.numbers), long.traits]
 
 
 def none_of(column: Column) -> Witnesses:
@@ -60,11 +68,11 @@ def merged(parts: Sequence[Witnesses], reading: Reading) -> list[Witnesses]:
     """For each file, the witnesses of them all."""
     values, rows = Joined([part.values for part in parts]), np.concatenate([part.rows for part in parts])
     kinds, firsts, rows = _kinds(values, rows, _spelling(values.spellings, reading) if values.size else (), reading)
-    chosen, hints, agreed = values.take(firsts), frozenset().union(*(part.hints for part in parts)), []
+    chosen, all_hints, agreed = values.take(firsts), frozenset().union(*(part.hints for part in parts)), []
     for part, own in zip(parts, np.split(kinds, np.cumsum([len(part.rows) for part in parts])[:-1]), strict=True):
         places = np.full(len(firsts), -1)
         places[own] = part.own_places
-        agreed.append(Witnesses(chosen, rows, hints, part.own_size, places))
+        agreed.append(Witnesses(chosen, rows, all_hints, part.own_size, places))
     return agreed
 
 
@@ -120,7 +128,8 @@ def _spelling(texts: Texts, reading: Reading) -> Iterator[Array]:
     point, comma = parsing.parse_numbers(texts), parsing.parse_numbers(texts, ",")
     yield from (point.shows, _magnitude(point.numbers), comma.shows, _magnitude(comma.numbers))
     yield point.numbers == comma.numbers
-    yield arrays.to_mask(pc.match_substring_regex(texts, r"\..*,"))
+    only_comma = comma.found > point.found
+    yield spread(arrays.to_mask(pc.match_substring_regex(arrays.those(texts, only_comma), r"\..*,")), only_comma)
     yield arrays.present(texts) * np.select([arrays.first_bytes(texts) == mark for mark in b"0+"], [1, 2])
     yield from _as_compact_dates(Held(point.numbers, texts, point.shows), reading)
     texts = months.in_english(texts, reading.locale, has_format=bool(reading.format))

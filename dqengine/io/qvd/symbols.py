@@ -148,6 +148,12 @@ class Symbols(Values):
         return kept[:size]
 
 
+def expect_both_halves(values: Values) -> None:
+    """Say that both the numbers and the texts will be read, so that a QVD's symbols are decoded only once."""
+    if isinstance(values, Symbols):
+        values.texts_expected = True
+
+
 def _kept(chunk: Chunk, keep: Mask) -> Array:
     data = chunk.run.read(chunk.start, chunk.stop)
     data = data if chunk.run.data is None else data.copy()  # the kernel moves the bytes within the array
