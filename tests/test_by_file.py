@@ -7,6 +7,7 @@ import os
 import random
 import re
 import signal
+import types
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -269,6 +270,7 @@ def test_answers_reach_their_rows_when_a_file_is_encoded_otherwise_the_second_ti
         return finders
 
     monkeypatch.setattr(settling, "settle", settle_and_then_run_short)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=0))  # so no columns are kept
     rules = of_files(tmp_path, ["k\nx\nx\ny\nz\n", "k\nv\nz\n"], rules={"R": {"unique": "k"}})
     dqengine.validate(rules, out=tmp_path / "o", per_file=True)
     assert dqengine.read_qvd(tmp_path / "o/t/*.qvd")["DQ_R"].to_pylist() == [1, 1, 0, 1, 0, 1]

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +16,7 @@ import pyarrow as pa
 from dqengine import redaction
 from dqengine.checks.check import Context
 from dqengine.checks.keyed import Key
+from dqengine.engine.kept import Kept
 from dqengine.engine.loaded import Loaded
 from dqengine.engine.locating import relative_paths
 from dqengine.engine.partitions import Partitions
@@ -67,6 +70,7 @@ class Survey(NamedTuple):
     malformed: str | None  # the note on such rows
     notes: list[str]
     described: list[dict[str, object]]
+    kept: Kept | None
 
 
 class FileByFile(Partitions):
@@ -86,7 +90,10 @@ class FileByFile(Partitions):
 
         decided = [name for name in plan.used if plan.spec.watch or plan.reading(name).need]
         decided += [name for name, reading in plan.readings.items() if reading.type]
-        self._surveys = list(self.each("Reading", _survey, plan.names if everything else plan.used, decided))
+        # Parsing a text file again costs far more than keeping its columns, if the disk can spare the room.
+        is_text = not any(self._sizes)
+        folder = shuffle.folder if is_text and shutil.disk_usage(shuffle.folder).free > 4 * self.source.size else None
+        self._surveys = list(self.each("Reading", _survey, plan.names if everything else plan.used, decided, folder))
         self._fields = list(dict.fromkeys(name for survey in self._surveys for name in survey.witnesses))
         self._sizes = [survey.rows for survey in self._surveys]
         self.rows = sum(self._sizes)
@@ -121,7 +128,7 @@ class FileByFile(Partitions):
 
     def agree_on_types(self) -> None:
         if names := [name for name, agreed in self._witnesses.items() if not any(len(w.rows) for w in agreed.values())]:
-            self._agree([survey.witnesses for survey in self.each("Reading", _survey, names, names)])
+            self._agree([survey.witnesses for survey in self.each("Reading", _survey, names, names, None)])
 
     def _files(self) -> Iterator[File]:
         fields, malformed = self._fields if self.everything else None, any(s.malformed for s in self._surveys)
@@ -133,7 +140,9 @@ class FileByFile(Partitions):
                 if index in by_file
             }
             derived = {name: by_file[index] for name, by_file in self._derived.items()}
-            plan = replace(agreed, source=self.source.part(index), readings=readings, derived_witnesses=derived)
+            source = self.source.part(index)
+            source.kept = self._surveys[index].kept if self._surveys else None
+            plan = replace(agreed, source=source, readings=readings, derived_witnesses=derived)
             run = Plan(self._ruleset, self.run.clock, {}, splits=self.run.splits, tables={plan.name: plan})
             yield File(run, plan, index, fields, malformed)
 
@@ -204,13 +213,14 @@ def _on_file(task: Callable[..., T], file: File, *arguments: Any) -> T:
     return task(file, *arguments)
 
 
-def _survey(file: File, names: Collection[str], decided: Collection[str]) -> Survey:
+def _survey(file: File, names: Collection[str], decided: Collection[str], keep_in: Path | None) -> Survey:
     """A text file's cells always need witnesses. Other columns need them only if they are among the `decided`."""
-    table = file.plan.source.load(names)
+    table = (file.plan.source.kept or file.plan.source.load)(names)
     needy = [c for c in table.columns.values() if c.content is Content.CELLS or c.name in decided]
     for column in needy:
         expect_both_halves(column.values)
     count_rows(needy)
+    kept = Kept.of(table, file.plan.source.names, keep_in) if keep_in else None
     chosen = parallel.each(lambda column: witnesses.of(column, file.plan.reading(column.name)), needy)
     found = {name: witnesses.none_of(column) for name, column in table.columns.items()}
     found |= {column.name: some for column, some in zip(needy, chosen, strict=True)}
@@ -218,7 +228,7 @@ def _survey(file: File, names: Collection[str], decided: Collection[str]) -> Sur
         file.plan.source.verify()
     cells = [name for name, column in table.columns.items() if column.content is Content.CELLS]
     malformed = table.malformed.note() if table.malformed else None
-    return Survey(table.rows, found, cells, malformed, table.notes, file.plan.source.describe())
+    return Survey(table.rows, found, cells, malformed, table.notes, file.plan.source.describe(), kept)
 
 
 def _survey_derived(file: File, expressions: dict[str, str]) -> dict[str, Witnesses]:

@@ -152,7 +152,9 @@ def _send_key(key: Key, folder: Path, buckets: int, is_stable: bool) -> Sent:
         places, edges = _by_bucket([_route(column.values)], wanted, buckets)
         spellings = [parcels.implied_spelling(column.values, wanted)]
         by_column = [parcels.lanes_of(column.values, places, edges, not spellings[0])]
-        lanes: dict[str, Lane] = {"rows": (arrays.gather(np.ascontiguousarray(parcels.narrowed(counts)), places), edges)}
+        lanes: dict[str, Lane] = {
+            "rows": (arrays.gather(np.ascontiguousarray(parcels.narrowed(counts)), places), edges)
+        }
         if not is_stable:
             places, size = places if column.is_plain else _first_rows(column)[places], column.values.size
     else:

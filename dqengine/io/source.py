@@ -3,7 +3,7 @@
 import abc
 import copy
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Literal, NamedTuple, Self
@@ -45,6 +45,7 @@ class Source(abc.ABC):
     is_glob = False
     is_row_wise = False  # whether reading one column of a row reads them all, so that passes are worth sharing
     lacking: Mapping[str, Sequence[InputFile]] = {}  # the columns that some files of a glob lack, with those files
+    kept: Callable[[Collection[str]], Table] | None = None  # for one file of a glob, gives again what was loaded
     _by_file: tuple[str, ...] = ()  # the attributes that have an item for each file
 
     def match_names(self, names: Sequence[Sequence[str]]) -> list[dict[str, str]]:
@@ -135,7 +136,7 @@ class Source(abc.ABC):
     ) -> Table:
         """These columns with their meaning."""
         memory.expect(file_bytes=self.size)
-        table = self.load(names, limit)
+        table = self.kept(names) if self.kept else self.load(names, limit)
         memory.expect(rows=table.rows, columns=len(table.columns))
 
         def read_one(name: str) -> list[str] | RulesetError:

@@ -19,6 +19,7 @@ from dqengine.table.column import Column, Content
 from dqengine.table.reading import Need, Reading, spread
 from dqengine.table.values import Held, Joined, Shown, Values
 from dqkernels import kinds as kernels
+from dqkernels.numbers import DECORATED
 
 # Every number at which a decision changes.
 _EDGES = np.array([1024 - 2.0**63, clock.FIRST_DAY, 0, 1, 10_000, clock.LAST_DAY + 1e-9, clock.LAST_DAY + 1, 2.0**63])
@@ -137,7 +138,8 @@ def _spelling(texts: Texts, reading: Reading) -> Iterator[Array]:
     patterns = [[parsing.compile_format(reading.format)]] if reading.format else []
     for parsed in (parsing.parse_dates(texts, pattern) for pattern in patterns):
         yield from (parsed.shows, _magnitude(parsed.numbers))
-    rest = arrays.present(texts) & ~(point.found & comma.found)
+    is_number = (point.found | comma.found) > ((point.shows | comma.shows) & DECORATED != 0)  # and so no date
+    rest = arrays.present(texts) > is_number
     words = arrays.those(texts, rest)
     dmy, mdy = (parsing.parse_dates(words, parsing.in_order(order)) for order in ("DMY", "MDY"))
     for feature in (
