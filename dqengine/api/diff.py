@@ -19,11 +19,11 @@ from dqengine.report import differences
 from dqengine.report.differences import Diff, Side
 from dqengine.runtime import memory, parallel
 from dqengine.table import parsing
-from dqengine.table.arrays import Array
 from dqengine.table.clock import Clock
 from dqengine.table.column import Content, Table
 from dqengine.table.comparing import rows
 from dqengine.table.comparing.cells import Margin, Pair
+from dqengine.table.comparing.pairing import Pairing
 from dqengine.table.comparing.rows import Comparison
 from dqengine.table.reading import Reading
 
@@ -149,11 +149,11 @@ def _compare(reader: Reader, key: list[str], others: list[str], keeps_rows: bool
     return found, [*pairs, *more]
 
 
-def _sameness(reader: Reader, partners: Array) -> Callable[[str], bool]:
+def _sameness(reader: Reader, paired: Pairing) -> Callable[[str], bool]:
     from dqengine.io.parquet.sameness import Sameness
     from dqengine.io.parquet.source import ParquetSource
 
-    sameness = Sameness([source for source in reader.sources if isinstance(source, ParquetSource)], partners)
+    sameness = Sameness([source for source in reader.sources if isinstance(source, ParquetSource)], paired)
     return lambda name: sameness.holds(name, reader.right_names[name])
 
 

@@ -3,7 +3,7 @@
 from dqkernels.hashing import _mix
 from dqkernels.intrinsics import inner_word, prefetch
 from dqkernels.kernel import Bytes, Int32s, Ints, OutBytes, OutInt32s, OutInts, kernel
-from dqkernels.spans import copy, same
+from dqkernels.spans import copy, head, same
 
 _AHEAD = 32  # how far prefetching runs ahead
 _CACHED = 1 << 14  # a table of this many items needs none
@@ -45,6 +45,23 @@ def claim(keys: Int32s, low: int, heads: OutInt32s, following: Int32s, partners:
             later = following[head - 1] if head > 0 and len(following) else 0
             heads[place] = later if later else _USED_UP
     return repeats
+
+
+@kernel
+def place(keys: Int32s, first_row: int, heads: OutInt32s) -> None:
+    """Set the head of each key to its row + 1. If a key repeats, any of its rows may win."""
+    for i in range(len(keys)):
+        prefetch(heads, keys[min(i + _AHEAD, len(keys) - 1)])
+        heads[keys[i]] = first_row + i + 1
+
+
+@kernel
+def pick(keys: Int32s, heads: Int32s, seen: OutBytes, partners: OutInt32s) -> None:
+    """Give each row the row that `place` left for its key, or -1, and mark the key as seen."""
+    for i in range(len(keys)):
+        prefetch(heads, keys[min(i + _AHEAD, len(keys) - 1)])
+        prefetch(seen, keys[min(i + _AHEAD, len(keys) - 1)])
+        partners[i], seen[keys[i]] = heads[keys[i]] - 1, 1
 
 
 @kernel
@@ -117,6 +134,20 @@ def fingerprint(data: Bytes, views: Ints, prints: OutInts) -> None:
                 state, at = _mix(state ^ inner_word(data, at)), at + 8
             first = inner_word(data, last)
         prints[i] = _mix(state ^ first)
+
+
+@kernel
+def fingerprint_rows(data: Bytes, spans: Ints, width: int, positions: Ints, seed: int, prints: OutInts) -> None:
+    """Hash each row's cells at these positions. `spans` is [row, column], flattened, with `width` columns."""
+    for row in range(len(prints)):
+        total = 0
+        for i in range(len(positions)):  # each cell is hashed alone first, so that the cells need not wait in line
+            at, left = spans[row * width + positions[i]] & 0xFFFFFFFF, spans[row * width + positions[i]] >> 32
+            state = _mix(seed ^ i << 32 ^ left)
+            while left > 8:
+                state, at, left = _mix(state ^ inner_word(data, at)), at + 8, left - 8
+            total = _mix(total ^ _mix(state ^ head(data, at, left)))
+        prints[row] = total
 
 
 @kernel

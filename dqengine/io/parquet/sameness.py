@@ -19,20 +19,22 @@ from dqengine.io.parquet.source import ParquetSource
 from dqengine.runtime import parallel
 from dqengine.table import arrays, equality
 from dqengine.table.arrays import Array
+from dqengine.table.comparing.pairing import Pairing
 from dqkernels import comparing
 
 _TEXT_SEEDS = 1 << 22  # how many `equality.as_numbers` has
 
 
 class Sameness:
-    def __init__(self, sources: Sequence[ParquetSource], partners: Array) -> None:
-        """`partners` has each left row's right row, or -1."""
-        self._sources, self._partners = sources, partners
+    def __init__(self, sources: Sequence[ParquetSource], paired: Pairing) -> None:
+        self._sources, self._partners = sources, paired.partners
         self._parts = [source.parts() for source in sources]
-        # A pair's number is its right row.
-        paired = np.full(sum(sources[1].sizes) + 1, -1, np.int32)
-        parallel.in_slices(lambda part: paired.__setitem__(partners[part], partners[part]), len(partners))
-        self._pairs = partners, paired[:-1]
+
+        def numbered(part: slice) -> Array:
+            return np.where(paired.only_right[part], -1, np.arange(part.start, part.stop, dtype=np.int32))
+
+        # A pair's number is its right row, and a row that has no partner has -1.
+        self._pairs = paired.partners, arrays.computed(numbered, len(paired.only_right))
 
     def holds(self, *names: str) -> bool:
         """Whether these columns of the left and the right table are the same. If so, they have been verified too."""

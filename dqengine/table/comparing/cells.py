@@ -275,7 +275,9 @@ class Pair:
 
         def shifted(side: Side) -> Array:
             numbers, null = side.values.numbers, high - low + 1
-            return arrays.computed(lambda part: np.fmin(numbers[part] - low, null).astype(np.int32), len(numbers))
+            ids = np.empty(len(numbers), np.int32)
+            parallel.in_slices(lambda s: np.fmin(numbers[s] - low, null, out=ids[s], casting="unsafe"), len(ids))
+            return ids
 
         return shifted(self.left), shifted(self.right), int(high - low) + 2
 

@@ -42,7 +42,8 @@ class _Keys(NamedTuple):
 def by_key(key: Sequence[Pair], read_others: Callable[[], Sequence[Pair]]) -> Pairing:
     """Of a repeated key's rows, those that are the most alike in the other columns pair first."""
     found = _together([_keys_of(pair, is_key=True) for pair in key])
-    partners, has_repeats = _link(found)
+    partners = _link_distinct(found)
+    partners, has_repeats = _link(found) if partners is None else (partners, False)
     if not has_repeats:
         return Pairing(partners, _unclaimed(partners, len(found.right)))
     is_repeated = [np.bincount(ids, minlength=found.bound) > 1 for ids in found[:2]]
@@ -91,7 +92,8 @@ def rows_in_doubt(paired: Pairing, my_prints: Array, their_prints: Array) -> lis
 
 def _keys_of(pair: Pair, is_key: bool) -> _Keys:
     *identities, bound = pair.identities(is_key)
-    left, right = (side.column.by_row(ids) for side, ids in zip(pair.sides, identities, strict=True))
+    columns = [side.column for side in pair.sides]
+    left, right = (ids if c.is_plain else c.by_row(ids) for c, ids in zip(columns, identities, strict=True))
     return _Keys(left, right, bound)
 
 
@@ -108,6 +110,19 @@ def _extended(found: _Keys, columns: Sequence[Pair]) -> _Keys:
     for start in range(0, len(columns), 4):
         found = _together([found, *parallel.each(lambda p: _keys_of(p, is_key=False), columns[start : start + 4])])
     return found
+
+
+def _link_distinct(found: _Keys) -> Array | None:
+    """Where no key repeats, the order of the rows does not matter, so all cores can pair them. Otherwise None."""
+    if not memory.fits(5 * found.bound):
+        return None
+    with memory.for_lookups():
+        heads, seen = np.zeros(found.bound, np.int32), np.zeros(found.bound, np.uint8)
+    partners = np.empty(len(found.left), np.int32)
+    parallel.in_slices(lambda part: comparing.place(found.right[part], part.start, heads), len(found.right))
+    parallel.in_slices(lambda part: comparing.pick(found.left[part], heads, seen, partners[part]), len(partners))
+    are_distinct = np.count_nonzero(seen) == len(found.left) and np.count_nonzero(heads) == len(found.right)
+    return partners if are_distinct else None
 
 
 def _link(found: _Keys) -> tuple[Array, bool]:
@@ -130,7 +145,7 @@ def _link(found: _Keys) -> tuple[Array, bool]:
 
 def _unclaimed(partners: Array, rows: int) -> Mask:
     marks = np.ones(rows, np.bool_)
-    comparing.strike_out(partners, marks.view(np.uint8))
+    parallel.in_slices(lambda part: comparing.strike_out(partners[part], marks.view(np.uint8)), len(partners))
     return marks
 
 

@@ -78,11 +78,11 @@ def compare_singly(
     key: Sequence[Pair],
     names: Sequence[str],
     read: Callable[[str], Pair],
-    sameness: Callable[[Array], Callable[[str], bool]],
+    sameness: Callable[[Pairing], Callable[[str], bool]],
 ) -> tuple[Comparison, list[Pair]]:
     """The same for sources that can read one column alone, so that each thread holds only one at a time.
 
-    `sameness` takes the left rows' partners, and gives a quick test for a column that has no change at all.
+    `sameness` takes the pairing, and gives a quick test for a column that has no change at all.
     The pairs that come back have only the values of their first changes.
     """
     every: list[Pair] = []
@@ -95,7 +95,7 @@ def compare_singly(
     if every:  # the rows of repeated keys have needed all the columns at once
         return Comparison(paired, _changes(every, paired.partners)), every
 
-    is_same = sameness(paired.partners)
+    is_same = sameness(paired)
 
     def compare_one(name: str) -> tuple[list[Changes], Pair]:
         if is_same(name):
