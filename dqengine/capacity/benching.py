@@ -4,19 +4,20 @@ import datetime as dt
 import statistics
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from dqengine.capacity.calibration import NEW_BYTE, YARDSTICK, Calibration, this_machine, yardstick
-from dqengine.capacity.rehearsal import START, Figures, rehearse
+from dqengine.capacity.rehearsal import Figures, rehearse
 from dqengine.ruleset.model import Ruleset
 from dqengine.runtime import memory, parallel, progress
 from dqengine.table import arrays
 from dqengine.version import __version__
 
-_ROWS_A_SECOND, _MOST_ROWS = 200_000, 10_000_000
+_ROWS_A_SECOND, _MOST_ROWS = 400_000, 10_000_000
 _BYTES_A_SECOND = 5e7
 _RULES = {
     "Twice": {"unique": "id"},
@@ -28,8 +29,8 @@ _RULES = {
 
 def measure(folder: Path, seconds: float) -> Calibration:
     deadline, threads = time.perf_counter() + seconds, parallel.threads()
-    _write_data(source := folder / "facts.csv", min(_MOST_ROWS, max(2000, int(seconds * _ROWS_A_SECOND))))
-    job = {"ruleset": Ruleset.load({"tables": {"t": {"source": source, "rules": _RULES}}}), "out": folder / "out"}
+    job, least = _job(folder / "job", min(_MOST_ROWS, int(seconds * _ROWS_A_SECOND))), _job(folder / "least", 0)
+    starts: list[Figures] = []
     touches: list[float] = []
     yardsticks: list[float] = []
     runs: dict[int, list[Figures]] = {1: [], threads: []}
@@ -37,10 +38,11 @@ def measure(folder: Path, seconds: float) -> Calibration:
     while not touches or time.perf_counter() < deadline:
         touches.append(_touch(int(min(seconds * _BYTES_A_SECOND, 1e9, memory.available() / 4))))
         yardsticks.append(yardstick())
+        starts.append(rehearse(least))
         for count, done in progress.track(runs.items(), "Measuring", len(runs)):
             done.append(rehearse(job | {"threads": count}))
-    one, many = (Figures.median(runs[count]) for count in (1, threads))
-    gain = (one.total_seconds - one.seconds[START]) / (many.total_seconds - many.seconds[START])
+    start, one, many = map(Figures.median, (starts, runs[1], runs[threads]))
+    gain = (one.total_seconds - start.total_seconds) / max(many.total_seconds - start.total_seconds, 0.001)
     errors = [abs(run.total_seconds / many.total_seconds - 1) for run in runs[threads]]
     return Calibration(
         dqengine=__version__,
@@ -49,8 +51,8 @@ def measure(folder: Path, seconds: float) -> Calibration:
         threads=threads,
         efficiency=round(min(max((gain - 1) / max(threads - 1, 1), 0), 1), 3),
         scatter=round(min(float(np.quantile(errors, 0.9)), 10), 3) if len(errors) > 1 else 0.5,
-        start_seconds=round(many.seconds[START], 3),
-        base_bytes=many.peaks[START],
+        start_seconds=round(start.total_seconds, 3),
+        base_bytes=start.peak,
         costs={NEW_BYTE: round(statistics.median(touches), 4), YARDSTICK: statistics.median(yardsticks)},
     )
 
@@ -67,8 +69,10 @@ def _touch(size: int) -> float:
     return max(fill() - fill(), 0.001)
 
 
-def _write_data(path: Path, rows: int) -> None:
-    random = np.random.default_rng(1)
+def _job(folder: Path, rows: int) -> dict[str, Any]:
+    """Write a text file of at least 100 rows. Returns the options of a check that makes a flagged QVD of it."""
+    folder.mkdir()
+    random, rows, path = np.random.default_rng(1), max(rows, 100), folder / "facts.csv"
     columns = {
         "id": np.arange(rows),
         "price": random.integers(0, rows // 20, rows) / 100,
@@ -76,3 +80,4 @@ def _write_data(path: Path, rows: int) -> None:
         "mail": arrays.join("person", arrays.to_texts(random.integers(0, rows // 20, rows)), "@example.org"),
     }
     pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
+    return {"ruleset": Ruleset.load({"tables": {"t": {"source": path, "rules": _RULES}}}), "out": folder / "out"}
