@@ -63,8 +63,8 @@ def _among_by_shares(these: Keys, those: Keys) -> Mask:
     count, found = shares.count_for(these, those), np.zeros(len(these), np.bool_)
     mine, theirs = (shares.Shares(keys, as_numbers(keys), count) for keys in (these, those))
     for number in range(count):
-        places, some = mine.share(number)
-        _put(found, places, among(some, theirs.share(number)[1], is_share=True))
+        share = mine.share(number)
+        share.note(among(share.keys, theirs.share(number).keys, is_share=True), found)
     return mine.restored(found)
 
 
@@ -76,10 +76,12 @@ def _repeats(keys: Keys, numbers: Array, is_share: bool = False) -> Repeats:
         numbers = as_numbers(keys, next(seeds))  # two different texts share a hash, so all are hashed anew
     dealt, firsts = shares.Shares(keys, numbers, count := shares.count_for(keys)), np.full(len(keys), -1, np.int32)
     for number in range(count):
-        places, some = dealt.share(number)
-        at, first = _repeats(some, as_numbers(some), is_share=True)
+        share = dealt.share(number)
+        at, first = _repeats(share.keys, as_numbers(share.keys), is_share=True)
         if len(at):
-            _put(firsts, places[at], dealt.positions(places)[first])
+            own = np.full(len(share.keys), -1, np.int32)
+            own[at] = dealt.positions(share)[first]
+            share.note(own, firsts)
     firsts = dealt.restored(firsts)
 
     def repeated(part: slice, at: Array, first: Array) -> int:
@@ -88,11 +90,6 @@ def _repeats(keys: Keys, numbers: Array, is_share: bool = False) -> Repeats:
         return len(found)
 
     return _listed(repeated, len(keys))
-
-
-def _put(target: Array, places: Array, items: Array) -> None:
-    """A stretch at a time, so that the pages of temporary files can be released in between."""
-    parallel.in_slices(lambda part: target.__setitem__(places[part], items[part]), len(places))
 
 
 def as_numbers(keys: Keys, seed: int = 0) -> Array:

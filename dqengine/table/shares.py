@@ -1,9 +1,11 @@
 """Deals keys that are too many for memory into shares. Equal keys are in one share, so each can be taken alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dqengine.runtime import memory, parallel
-from dqengine.table import arrays
+from dqengine.table import arrays, sorting
 from dqengine.table.arrays import Array, Texts
 
 _WORK_BYTES = 48  # what working on a share takes for each key, besides the key itself
@@ -32,19 +34,22 @@ class Shares:
             return (np.append(0, np.cumsum(np.bincount(shares, minlength=count)[:count])) + part.start).astype(np.int32)
 
         self._cuts = np.array(parallel.each(deal, arrays.slices(len(keys))), np.int32).reshape(-1, count + 1)
-        self._keys = _taken(keys, self._positions)
+        self._keys = _taken(keys, self._positions, arrays.slices(len(keys)))
 
-    def share(self, number: int) -> tuple[Array, Array | Texts]:
-        """The places of a share's keys among all the dealt ones, and those keys in their original order."""
+    def share(self, number: int) -> "Share":
         starts, sizes = self._cuts[:, number], self._cuts[:, number + 1] - self._cuts[:, number]
+        edges = np.append(0, np.cumsum(sizes)).astype(np.int32)
+        batches = sorting.batched(len(sizes), self._keys.nbytes)
+        parts = [slice(edges[batch.start], edges[batch.stop]) for batch in batches]
         with memory.for_lookups():
-            places = np.repeat(starts - (np.cumsum(sizes, dtype=np.int32) - sizes), sizes)
+            places = np.repeat(starts - edges[:-1], sizes)
             places += np.arange(len(places), dtype=np.int32)
-            return places, _taken(self._keys, places)
+            return Share(_taken(self._keys, places, parts), places, parts)
 
-    def positions(self, places: Array) -> Array:
-        """Where the keys at these places were before they were dealt."""
-        return _taken(self._positions, places)
+    def positions(self, share: "Share") -> Array:
+        """Where a share's keys were before they were dealt."""
+        with memory.for_lookups():
+            return _taken(self._positions, share.places, share.parts)
 
     def restored(self, by_place: Array) -> Array:
         """Put what is known of the dealt keys back in their original order."""
@@ -53,8 +58,19 @@ class Shares:
         return restored
 
 
-def _taken(keys: Array | Texts, indices: Array) -> Array | Texts:
-    """A stretch at a time, so that the pages of temporary files can be released in between."""
-    if isinstance(keys, np.ndarray):
-        return arrays.computed(lambda part: keys[indices[part]], len(indices))
-    return arrays.take(keys, indices)
+class Share(NamedTuple):
+    keys: Array | Texts  # in their original order
+    places: Array  # among all the dealt keys
+    parts: list[slice]  # the places of one part lie near enough together for one job
+
+    def note(self, found: Array, by_place: Array) -> None:
+        """Keep what was found for each of its keys."""
+        parallel.each(lambda part: by_place.__setitem__(self.places[part], found[part]), self.parts)
+
+
+def _taken(keys: Array | Texts, indices: Array, parts: list[slice]) -> Array | Texts:
+    if not isinstance(keys, np.ndarray):
+        return arrays.stitched(parallel.ordered(lambda part: keys.take(indices[part]), parts), len(indices))
+    taken = np.empty(len(indices), keys.dtype)
+    parallel.each(lambda part: taken.__setitem__(part, keys[indices[part]]), parts)
+    return taken

@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 MOST_BITS = 62
 _MOST_PIECES = 512
+_MOST_MAPPED = 8 << 20  # bytes
 _SAMPLED = 16  # how many keys are sampled for each piece, to make the pieces of like size
 
 
@@ -32,31 +33,48 @@ def in_order(
     """
     keys, parts = np.empty(size, key_type(bits)), arrays.slices(size)
 
-    def sort(part: slice) -> None:
+    stride = max(1, size // (_SAMPLED * min(len(parts), _MOST_PIECES) or 1))
+
+    def sort(part: slice) -> Array:
         keys[part] = keys_of(part)
         keys[part].sort()
+        return keys[part][part.start // arrays.STEP * 7919 % stride :: stride].copy()  # each samples other ranks
 
-    parallel.each(sort, parts)
+    samples = parallel.each(sort, parts)
     if len(parts) < 2:
         return [work(keys[np.searchsorted(keys, 0) :].astype(np.int64))]
 
     # Each slice is now in order, so a piece is made of one stretch from each of them.
-    stride = max(1, size // (_SAMPLED * min(len(parts), _MOST_PIECES))) | 1
-    sampled = np.sort(keys[::stride])[::_SAMPLED]
+    sampled = np.sort(np.concatenate(samples))[::_SAMPLED]
     bounds = np.unique(np.append(sampled.clip(0) >> low_bits << low_bits, keys.dtype.type(0)))
-    cuts = np.array([np.append(np.searchsorted(keys[part], bounds) + part.start, part.stop) for part in parts])
+    cuts = np.array(
+        parallel.each(lambda part: np.append(keys[part].searchsorted(bounds) + part.start, part.stop), parts)
+    )
     cuts *= keys.itemsize
+    batches = batched(len(parts), keys.nbytes)
 
     def of_piece(piece: int) -> T:
         starts = cuts[:, piece].copy()
         offsets = np.append(0, np.cumsum(cuts[:, piece + 1] - starts))
         with memory.for_lookups():
             gathered = np.empty(offsets[-1] // keys.itemsize, keys.dtype)
-        spans.gather_spans(keys.view(np.uint8), starts, offsets, gathered.view(np.uint8))
+        source, target = keys.view(np.uint8), gathered.view(np.uint8)
+        with parallel.at_most(1):  # each copy writes a little past its end
+            parallel.each(lambda some: spans.gather_spans(source, starts[some], offsets[some.start :], target), batches)
         gathered.sort()
         return work(gathered.astype(np.int64, copy=False))
 
     return parallel.each(of_piece, range(len(bounds)))
+
+
+def batched(slices: int, size: int) -> list[slice]:
+    """The slices of an array of `size` bytes, in batches from which a stretch of each may be read in one job.
+
+    The system maps far more of a temporary file than is read, and we can release that only between jobs.
+    """
+    has_spilled = (budget := memory.current()) is not None and budget.has_spilled
+    step = max(1, slices * _MOST_MAPPED // max(size, 1) if has_spilled else slices)
+    return [slice(start, min(slices, start + step)) for start in range(0, slices, step)]
 
 
 def with_counts(ordered: Array) -> tuple[Array, Array]:
