@@ -147,7 +147,7 @@ def test_joined_row_groups_are_the_file_that_pyarrow_writes_alone():
                 writer.write_table(table[start : start + 150])
         return out.getvalue()
 
-    joining.join((joining.Part.of(written([start])) for start in range(0, ROWS, 150)), joined := io.BytesIO())
+    joining.join((written([start]) for start in range(0, ROWS, 150)), joined := io.BytesIO())
     assert joined.getvalue() == written(range(0, ROWS, 150)).to_pybytes()
 
 
@@ -189,3 +189,16 @@ def test_diff_finds_damage_in_a_column_that_has_no_change(tmp_path):
     damage(tmp_path / "b.parquet", 6, 9)
     with pytest.raises(FileError, match=r"b\.parquet: .*checksum"):
         dqengine.diff(tmp_path / "a.parquet", tmp_path / "b.parquet", "row")
+
+
+def test_no_damage_to_a_footer_does_worse_than_an_error(tmp_path):
+    """pyarrow ends the process if it is asked about a column whose entry has the wrong size of histogram."""
+    pq.write_table(pa.table({"word": ["a", None] * 200}), path := tmp_path / "t.parquet", store_schema=False)
+    data, refused = path.read_bytes(), 0
+    for at in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data) - 8):
+        path.write_bytes(data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :])
+        try:
+            dqengine.profile(path)
+        except FileError:
+            refused += 1
+    assert refused > 10

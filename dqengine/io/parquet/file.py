@@ -1,7 +1,7 @@
 """Decodes one Parquet file. Threads may read different columns and row groups of it at the same time."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,13 @@ from pyarrow._parquet import ParquetReader
 
 from dqengine.io.arrow_values import is_text
 from dqengine.io.files import InputFile
+from dqengine.io.parquet import footer
+from dqengine.runtime.parallel import once
 from dqengine.table import arrays
+from dqengine.table.arrays import Array
 
 _SECTION_ROWS = 1 << 18
 _LONG_GROUP = 1 << 14  # in a row group of fewer rows, handling the dictionary costs more than it saves
-_SAMPLED_GROUPS = 8
 _LENGTH_BYTES = 4  # a text that is stored without a dictionary is preceded by its length
 
 
@@ -25,6 +27,14 @@ class Section(NamedTuple):
 
     groups: range
     rows: int  # how many of their first rows are wanted
+
+
+class _Chunks(NamedTuple):
+    """What the footer says of each column of each row group, as [row group, leaf column]. -1 means nothing."""
+
+    sizes: Array  # before compression
+    dictionary_offsets: Array
+    null_counts: Array
 
 
 class ParquetFile:
@@ -62,14 +72,22 @@ class ParquetFile:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise self.file.error(f"is not Parquet, or is damaged: {' '.join(str(error).split())}") from None
 
-    def _groups(self, indices: range) -> list[Any]:
-        return [self.metadata.row_group(i) for i in indices]
+    @once
+    def _chunks(self) -> _Chunks:
+        size = footer.length(self.file.read(end := self.file.size - footer.TAIL, footer.TAIL))
+        paths = footer.UNCOMPRESSED_SIZE, footer.DICTIONARY_OFFSET, footer.NULL_COUNT
+        shape = self.metadata.num_row_groups, self.metadata.num_columns
+        return _Chunks(*footer.find(self.file.read(end - size, size), paths, *shape).values)
+
+    @once
+    def _group_rows(self) -> list[int]:
+        return [max(self.metadata.row_group(i).num_rows, 0) for i in range(self.metadata.num_row_groups)]
 
     def sections(self, rows: int) -> list[Section]:
         """The sections that hold the file's first rows."""
-        sections, start, held, count = [], 0, 0, self.metadata.num_row_groups
-        for stop, group in enumerate(self._groups(range(count)), 1):
-            held += max(group.num_rows, 0)
+        sections, start, held = [], 0, 0
+        for stop, own in enumerate(self._group_rows, 1):
+            held += own
             if rows and held >= min(rows, _SECTION_ROWS):
                 sections.append(Section(range(start, stop), min(held, rows)))
                 start, held, rows = stop, 0, max(rows - held, 0)
@@ -80,40 +98,28 @@ class ParquetFile:
     def _too_short(self) -> Exception:
         return self.file.error("is damaged: it has fewer rows than it says")
 
-    def _stored_bytes(self, groups: Sequence[Any], name: str) -> float:
+    def row_bytes(self, name: str, groups: slice = slice(None)) -> float:
         """The bytes that a row takes in this column's pages, before they are compressed."""
-        with self._explained():
-            size = sum(group.column(leaf).total_uncompressed_size for group in groups for leaf in self._leaves[name])
-        return max(size, 0) / max(sum(group.num_rows for group in groups), 1)
+        size = self._chunks.sizes[groups, self._leaves[name]].sum(dtype=np.float64)
+        return max(float(size), 0) / max(sum(self._group_rows[groups]), 1)
 
-    def row_bytes(self, names: Collection[str]) -> dict[str, float]:
-        """For each column, an estimate of a row's size in its pages."""
-        count = self.metadata.num_row_groups
-        groups = self._groups(range(0, count, count // _SAMPLED_GROUPS + 1))
-        return {name: self._stored_bytes(groups, name) for name in names}
-
-    def all_null(self) -> set[str]:
-        """The flat columns whose statistics show no value."""
-        groups, schema = self._groups(range(self.metadata.num_row_groups)), self.metadata.schema
-
-        def is_null(group: Any, i: int) -> bool:
-            statistics = group.column(i).statistics
-            return not group.num_rows or (statistics is not None and statistics.null_count == group.num_rows)
-
-        with self._explained():
-            return {schema.column(i).path for i in range(len(schema)) if all(is_null(group, i) for group in groups)}
+    def is_all_null(self, name: str) -> bool:
+        """Whether it is a flat column whose statistics show no value."""
+        counts = self._chunks.null_counts[:, self._leaves[name]].tolist()
+        is_flat = not pa.types.is_nested(self.schema.field(name).type)
+        return is_flat and all(not rows or own == [rows] for rows, own in zip(self._group_rows, counts, strict=True))
 
     def _in_dictionaries(self, section: Section, names: Collection[str]) -> list[int]:
         """The text columns whose rows are stored as indices into small dictionaries, and are best read so.
 
         A writer may give up on a dictionary halfway, and pyarrow would then hash the other rows very slowly.
-        The footer does not say so, but the size of the pages shows it.
+        Not every footer says so, but the size of the pages shows it.
         """
         if section.rows < _LONG_GROUP * len(section.groups):
             return []
-        groups, texts = self._groups(section.groups), self._texts.intersection(names)
-        small = (self._leaves[name][0] for name in texts if self._stored_bytes(groups, name) < _LENGTH_BYTES)
-        return [leaf for leaf in small if all(group.column(leaf).has_dictionary_page for group in groups)]
+        groups, texts = slice(section.groups.start, section.groups.stop), self._texts.intersection(names)
+        small = (self._leaves[name][0] for name in texts if self.row_bytes(name, groups) < _LENGTH_BYTES)
+        return [leaf for leaf in small if (self._chunks.dictionary_offsets[groups, leaf] > 0).all()]
 
     def batches(self, section: Section, names: Collection[str], step: int) -> Iterator[dict[str, pa.Array]]:
         """These columns, up to `step` rows at a time. A column of strings may come as a dictionary."""

@@ -56,8 +56,7 @@ def lanes(parts: Sequence[Part], names: Sequence[str]) -> list[Lane]:
     """The lanes with the most work come first, so that none is left to finish alone."""
     stored = dict.fromkeys(names, 1.0)
     for parquet, own, _ in parts[:: len(parts) // 8 + 1]:
-        found = parquet.row_bytes([own[name] for name in names if name in own])
-        stored = {name: max(size, found.get(own.get(name, ""), 0)) for name, size in stored.items()}
+        stored |= {name: max(stored[name], parquet.row_bytes(own[name])) for name in names if name in own}
     cells = len(names) * sum(section.rows for part in parts for section in part.sections) // max(len(parts), 1)
     count, total = min(len(names), _MOST_LANES, max(1, cells // _LANE_CELLS)), sum(stored.values())
     by_size = sorted(names, key=stored.__getitem__, reverse=True)

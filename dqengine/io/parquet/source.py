@@ -42,10 +42,9 @@ class ParquetSource(Source):
         kinds: dict[str, dict[pa.DataType, None]] = {name: {} for name in names}
         for file, match in zip(self.files, self._matches, strict=True):
             parquet = ParquetFile(file)
-            schema, empty = parquet.schema, parquet.all_null()
             for name in names:
-                if name in match and match[name] not in empty:
-                    kinds[name][schema.field(match[name]).type] = None
+                if name in match and not parquet.is_all_null(match[name]):
+                    kinds[name][parquet.schema.field(match[name]).type] = None
         self.types |= {name: list(kinds[name]) or self.types[name][:1] for name in names}
 
     def type_of(self, name: str) -> pa.DataType:

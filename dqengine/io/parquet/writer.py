@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from dqengine.errors import FileError
 from dqengine.io import arrow_values, export
 from dqengine.io.parquet import CELLS
-from dqengine.io.parquet.joining import Part, join
+from dqengine.io.parquet.joining import join
 from dqengine.runtime import parallel, progress
 from dqengine.table import arrays, nesting, parsing
 from dqengine.table.codes import Block, Blocks
@@ -20,10 +20,10 @@ def write(table: Table, name: str, out: BinaryIO) -> None:
     types = _storable(expand(Block(0, min(table.rows, 1)))).schema
     schema = pa.schema(map(_marked, types, table.columns.values()))
 
-    def encode(block: Block) -> Part:
+    def encode(block: Block) -> pa.Buffer:
         with pq.ParquetWriter(file := pa.BufferOutputStream(), schema, write_page_checksum=True) as writer:
             writer.write_table(_storable(expand(block)))
-        return Part.of(file.getvalue())
+        return file.getvalue()
 
     parts = parallel.ordered(encode, export.blocks(table), ahead=2)
     join(progress.track(parts, f"Writing {name}", len(Blocks(table.rows))), out)
