@@ -11,7 +11,7 @@ import publishing
 import shapes
 from test_processes import MILLION, dqengine
 
-GROUP, LIMIT = "Partitions", 4_000_000_000
+GROUP, LIMIT = "Partitions", 4 << 30
 KEYS = {
     "rising": "Rising whole numbers",
     "random": "Random numbers",
@@ -91,7 +91,7 @@ def test_a_billion_rows_in_4_gb(request, capsys, large):
     lines, rows = [], 4 * MILLION
     for files in (10 * large // rows, 100 * large // rows):
         path, truth = globs.glob_of("bare", files, rows)
-        run = check(path, "--per-file", "--memory-limit", LIMIT, "--temp", path.parent, writes=False, held_to=LIMIT)
+        run = check(path, "--per-file", "--memory-limit", "4GB", "--temp", path.parent, writes=False, held_to=LIMIT)
         assert (run.output["rows"], counts(run.output)) == (files * rows, truth)
         found = (f"{truth[rule][0]:,}" for rule in ("Twice", "Orphan"))
         lines.append([f"{files * rows:,}", str(files), f"{run.seconds:.1f} s", f"{run.peak / 1e6:,.0f} MB", *found])
