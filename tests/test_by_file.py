@@ -8,6 +8,7 @@ import random
 import re
 import signal
 import types
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,8 +16,9 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import dqengine
-from dqengine.engine import executors
+from dqengine.engine import executors, shuffle
 from dqengine.errors import FileError, RulesetError
+from dqengine.runtime import parallel
 from support import NOW, cells, file_with, write_qvd
 
 TABLE = {
@@ -90,7 +92,6 @@ def facts(result):
     for rule in table["rules"].values():
         rule["commonest"] = [count["rows"] for count in rule["commonest"]]
         rule["notes"] = sorted(re.sub('".*"', "", note) for note in rule["notes"])
-    table["rules"]["OrphanPair"]["notes"] = None  # given only where the keys fit in one range
     for found in (hazard := table["rules"]["ExpressionHazard"], *hazard["hazards"].values()):
         found["samples"] = [sample["row"] for sample in found["samples"]]  # a file shows only its own hazards' columns
     table["segments"].sort(key=str)
@@ -124,6 +125,80 @@ def test_the_same_as_whole(kind, seed, tmp_path, monkeypatch):
         monkeypatch.setattr(executors, "MOST_ROOM", 4000)  # so that the keys come in several ranges
     (folder := tmp_path / "it's [odd]").mkdir()
     assert_the_same(ruleset(folder, kind, seed, 4, parents=1 + seed % 2), folder, per_file=True, temp=folder)
+
+
+SPELLINGS = {
+    "bare": lambda n: n,
+    "digits": lambda n: (n * 1_000_003, str(n * 1_000_003)),
+    "large": lambda n: (float(n * 10**11 + 7), str(n * 10**11 + 7)),
+    "fractions": lambda n: (n / 8, str(n / 8)),
+    "text": lambda n: f"Key é{n}",
+    "mixed": lambda n: [n, (n, str(n)), (n, f"{n:05}"), f"k{n}", (n, "7")][n % 5],
+}
+
+
+@pytest.mark.parametrize("kind", SPELLINGS)
+def test_keys_of_each_kind_meet_in_many_ranges_on_any_count_of_threads(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(shuffle, "_WORTH_A_TASK", 20)
+    monkeypatch.setattr(parallel, "_FEW_ROWS", 0)
+    rng, spell, rows = random.Random(kind), SPELLINGS[kind], []
+    for n, size in enumerate([150, 0, 3, 150]):  # few sites, so that the long files send theirs as a dictionary
+        rows += (own := [(rng.randrange(200), rng.choice(["x", "y", "Y "])) for _ in range(size)])
+        write_qvd(tmp_path / f"t{n}.qvd", id=[spell(number) for number, _ in own], site=[site for _, site in own])
+    known = [(number, site) for number in range(150) for site in "xy"]
+    write_qvd(tmp_path / "p.qvd", id=[spell(number) for number, _ in known], site=[site for _, site in known])
+    rules = {
+        "Twice": {"unique": "id"},
+        "Pair": {"unique": ["id", "site"]},
+        "Orphan": {"exists": "id", "in": "p"},
+        "OrphanPair": {"exists": ["id", "site"], "in": "p"},
+    }
+    tables = {"t": {"source": str(tmp_path / "t*.qvd"), "rules": rules}, "p": {"source": str(tmp_path / "p.qvd")}}
+
+    def run(name, **options):
+        table = dqengine.validate({"tables": tables}, out=tmp_path / name, now=NOW, **options).tables["t"]
+        files = sorted((tmp_path / name).glob("t/*.qvd"))
+        bodies = [path.read_bytes().partition(b"\0")[2] for path in files]
+        return {name: rule.model_dump(exclude={"commonest"}) for name, rule in table.rules.items()}, bodies
+
+    found, bodies = run("one", per_file=True, threads=1)
+    assert found == run("whole")[0]
+    assert (found, bodies) == run("many", per_file=True, threads=64)
+    assert "site differs by case or spaces" in found["OrphanPair"]["notes"][0]
+    numbers, pairs = Counter(number for number, _ in rows), Counter(rows)
+    flags = [[numbers[row[0]] > 1, pairs[row] > 1, row[0] >= 150, row not in known] for row in rows]
+    output = dqengine.read_qvd(tmp_path / "many/t/*.qvd")
+    assert [list(map(bool, row.values())) for row in output.select([f"DQ_{n}" for n in rules]).to_pylist()] == flags
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("12", "12.0"), ("12", "012"), ("12", "21"), ("123456789012", "123456789013"), ("1234567890123", "1:34567890123")],
+)
+def test_a_second_spelling_in_another_file_is_noted(first, second, tmp_path):
+    for n, text in enumerate([first, second]):
+        write_qvd(tmp_path / f"t{n}.qvd", id=[(float(first), text)])
+    rules = {"tables": {"t": {"source": str(tmp_path / "t*.qvd"), "rules": {"R": {"unique": "id"}}}}}
+    (note,) = dqengine.validate(rules, per_file=True).tables["t"].rules["R"].notes
+    assert f'"{second}" and "{first}" are one key' in note
+
+
+def test_a_column_that_no_rule_reads_has_one_type_in_all_the_parquet_files(tmp_path):
+    for n, values in enumerate([[1, 2], [2.5, 3], [None, None]]):
+        write_qvd(tmp_path / f"t{n}.qvd", id=[n, n + 5], other=values)
+    rules = {"tables": {"t": {"source": str(tmp_path / "t*.qvd"), "rules": {"R": {"unique": "id"}}}}}
+    dqengine.validate(rules, out=tmp_path / "o", format="parquet", per_file=True)
+    assert [pq.read_schema(tmp_path / f"o/t/t{n}.parquet").field("other").type for n in range(3)] == [pa.float64()] * 3
+
+
+@pytest.mark.parametrize("kind", ["qvd", "csv", "parquet"])
+def test_files_that_all_have_no_rows(kind, tmp_path):
+    for n in range(2):
+        save(tmp_path / f"t{n}.{kind}", {"a": [], "b": []})
+    rules = {"One": {"unique": "a"}, "Two": {"exists": ["a", "b"], "in": "t"}, "Low": {"range": "b", "min": 1}}
+    ruleset = {"tables": {"t": {"source": str(tmp_path / f"t*.{kind}"), "rules": rules}}}
+    table = dqengine.validate(ruleset, out=tmp_path / "o", per_file=True).tables["t"]
+    assert (table.rows, table.status) == (0, "FAIL")
 
 
 def of_files(folder, contents, **table):

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 from dqengine.errors import DQError, FileError, RulesetError
 from dqengine.runtime import heap, memory, parallel
 from dqengine.runtime.memory.budget import LEAST_LIMIT, LIBRARIES
+from dqengine.runtime.memory.machine import resident
 from dqengine.version import __version__
 
 T = TypeVar("T")
@@ -119,14 +120,18 @@ def _on_worker(version: str, memory_limit: int | None, threads: int, task: Calla
 
     if version != __version__:
         return FileError(f"a worker has dqengine {__version__}, not {version}; install the same on all")
-    memory_limit = _limit(memory_limit, get_worker().memory_manager.memory_limit)
+    worker = get_worker()
+    memory_limit = _limit(memory_limit, worker.memory_manager.memory_limit)
+    if worker.nanny:  # Dask has started this process with a heap that maps every block's buffer afresh
+        heap.tune()
     try:
         with parallel.at_most(threads), memory.limited(memory_limit, whole_process=True), memory.explained():
             return task()
     except DQError as error:
         return error
     finally:
-        heap.trim()
+        if resident() > LIBRARIES + (memory_limit or MOST_ROOM) // 8:  # less is not worth faulting in again
+            heap.trim()
 
 
 @contextlib.contextmanager
