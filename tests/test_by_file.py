@@ -133,7 +133,7 @@ SPELLINGS = {
     "large": lambda n: (float(n * 10**11 + 7), str(n * 10**11 + 7)),
     "fractions": lambda n: (n / 8, str(n / 8)),
     "text": lambda n: f"Key é{n}",
-    "mixed": lambda n: [n, (n, str(n)), (n, f"{n:05}"), f"k{n}", (n, "7")][n % 5],
+    "mixed": lambda n: [n, (n, str(n)), (n, f"{n:05}"), f"k{n}", (n, f"#{n}")][n % 5],
 }
 
 
