@@ -125,6 +125,7 @@ def intercept(patch, before):
         def __init__(self, file):
             self.file, self.write = file, wrapped("write", file.write)
             self.writelines = lambda chunks: self.write(b"".join(chunks))
+            self.seek, self.fileno = file.seek, file.fileno
 
         def __enter__(self):
             return self
@@ -136,6 +137,8 @@ def intercept(patch, before):
     patch.setattr(access, "create", wrapped("create", lambda *arguments: Stream(create(*arguments))))
     for name in ("replace", "fsync", "link", "unlink", "mkdir", "rmdir"):
         patch.setattr(os, name, wrapped(name, getattr(os, name)))
+    if hasattr(os, "pwrite"):
+        patch.setattr(os, "pwrite", wrapped("write", os.pwrite))
 
 
 def check_what_is_left(folder, night, first_history):

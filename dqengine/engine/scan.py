@@ -14,8 +14,8 @@ from dqengine.engine.loaded import CheckContext, Finder, Loaded
 from dqengine.engine.outcome import Outcome, Settled, empty_bitmap, hazard_bitmaps, union
 from dqengine.errors import RulesetError
 from dqengine.expr import hazards
-from dqengine.expr.operations import is_true
 from dqengine.expr.program import Node
+from dqengine.expr.vector import is_true
 from dqengine.runtime import parallel, progress
 from dqengine.table.arrays import Array
 from dqengine.table.codes import Block, Blocks

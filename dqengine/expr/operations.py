@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dqengine.expr import hazards, sqlite
-from dqengine.expr.vector import Vector, choose
-from dqengine.expr.vector import is_true as is_true
+from dqengine.expr.vector import Vector, choose, is_true
 from dqengine.table import arrays, clock, display
 from dqengine.table.arrays import Array, Mask
 from dqkernels import sqlite as kernels

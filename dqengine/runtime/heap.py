@@ -9,7 +9,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def tune() -> None:
-    """Use one heap, which reuses small buffers and returns long arrays at once. Only the command line calls this."""
+    """Use one heap, which reuses small buffers and returns long arrays at once. It suits only our own process."""
     if _libc and hasattr(_libc, "mallopt"):
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         for option, value in {_ARENA_MAX: 1, _MMAP_THRESHOLD: 4 << 20, _TRIM_THRESHOLD: 32 << 20}.items():

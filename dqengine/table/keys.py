@@ -213,7 +213,7 @@ def orphan_rows(children: Sequence[Column], parents: Sequence[Column]) -> Mask:
 def rows_among(mine: Sequence[Array], theirs: Sequence[Array]) -> Mask:
     """Which rows of the first table of identities also occur in the second."""
     together = as_one([np.concatenate(pair) for pair in zip(mine, theirs, strict=True)])
-    return equality.among(*np.split(together, [len(mine[0])]))
+    return equality.among(together[: len(mine[0])], together[len(mine[0]) :])
 
 
 def loosened(texts: Texts) -> Texts:

@@ -64,7 +64,7 @@ def plan(column: Column) -> Planned:
     def stored() -> Array:
         """NULL, like a value that is not kept, gets 0."""
         indices, parts = np.empty(len(keep), np.int32), arrays.slices(len(keep))
-        firsts = itertools.accumulate((np.count_nonzero(keep[part]) for part in parts), initial=-bias)
+        firsts = itertools.accumulate((int(np.count_nonzero(keep[part])) for part in parts), initial=-bias)
         jobs = ((keep[part].view(np.uint8), first, indices[part]) for part, first in zip(parts, firsts, strict=False))
         parallel.each(lambda job: records.number_kept(*job), jobs)
         indices[at] = indices[first]
@@ -136,7 +136,7 @@ def _encode_run(values: Values, as_text: Mask, column: Column, room: _Room) -> t
     with np.errstate(invalid="ignore"):
         kinds = np.where(numbers.astype(np.int32) == numbers, np.uint8(symbols.INT), np.uint8(symbols.DOUBLE)) * numeric
     has_text = arrays.present(texts)
-    data = room.take(len(kinds) + 4 * int(kinds.sum()) + np.count_nonzero(has_text) + len(text_bytes))
+    data = room.take(len(kinds) + 4 * int(kinds.sum()) + int(has_text.sum()) + len(text_bytes))
     size = symbols.encode(kinds + has_text * np.uint8(symbols.TEXT), numbers, offsets, heap, data)
 
     low, high, whole = values.extent
