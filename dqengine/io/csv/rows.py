@@ -24,8 +24,8 @@ from dqkernels import delimited, spans
 
 MAX_ROW_BYTES = 128 << 20
 NO_DELIMITER = "\n"  # a line break ends a cell anyway
-_CELLS = 3 << 18  # in a batch
-_MOST_BATCHES = 5  # that are split ahead in one piece, since many short lines in a wide table take much room
+_CELLS = 1 << 19  # in a batch
+_MOST_BATCHES = 6  # that are split ahead in one piece, since many short lines in a wide table take much room
 _FOOTER_BYTES = 1 << 13
 
 

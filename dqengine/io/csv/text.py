@@ -19,7 +19,7 @@ from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqkernels import delimited
 
-CHUNK = 3 << 20
+CHUNK = 5 << 19
 _SMALLEST_CHUNK, _FEWEST_CHUNKS = 1 << 18, 8  # a small file has smaller chunks, so that threads can share it
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _SAMPLE = 1 << 16
