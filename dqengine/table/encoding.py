@@ -23,6 +23,7 @@ from dqkernels import interning, numbers
 
 LACKING = -1  # the position of a column that a batch does not have; its cells are empty
 _MANY_NEW = 500  # a column with this many new texts in a batch is worth handing to another thread
+_FEW_THREADS = 4  # with more, one is likely to be free to add a batch's new texts while the next batch is fetched
 _MOST_UNSTORED = 16  # batches
 
 
@@ -61,6 +62,7 @@ class Encoded:
         self._parts: list[Codes] = []
         self._address = 0  # of the last part's bits
         # Row numbers and the like never repeat, so while all are plain whole numbers, only the numbers are kept.
+        # They are integers of 32 bits for as long as they fit, with -1 for an empty cell.
         self._counts: Array | None = None
         self._may_count = finds_counts
         self._finish = finish  # waits for the jobs that store earlier batches
@@ -69,10 +71,11 @@ class Encoded:
     def codes(self) -> Codes:
         return self._parts[0] if len(self._parts) == 1 else Chained(self._parts)
 
-    @property
     def counts(self) -> Array | None:
         """Each row's number, if the column is one of plain whole numbers that seldom repeat. It then has no texts."""
-        return None if self._counts is None else self._counts[: self.rows]
+        if (counts := self._counts) is None:
+            return None
+        return arrays.computed(lambda part: _as_numbers(counts[part]), self.rows)
 
     def place_codes(self, size: int, expected: int) -> tuple[int, int, int]:
         """Make room for more codes. Returns the address of their part, their first bit in it, and their width."""
@@ -122,12 +125,13 @@ class Encoded:
         if found is None:
             self._finish()
             for part in arrays.slices(self.rows):
-                self.dictionary.add(*dictionaries.spans_of(Shown(self._counts[part]).texts))
+                self.dictionary.add(*dictionaries.spans_of(Shown(_as_numbers(self._counts[part])).texts))
             self._counts, self._may_count = None, False
             return None
-        if (stop := self.rows + len(found)) > len(self._counts):
+        if (stop := self.rows + len(found)) > len(self._counts) or found.itemsize > self._counts.itemsize:
             self._finish()
-            self._counts = arrays.grown(self._counts, self.rows, self.rows + self._room(len(found), expected))
+            wide = self._counts[: self.rows].astype(np.result_type(self._counts, found), copy=False)
+            self._counts = arrays.grown(wide, self.rows, self.rows + self._room(len(found), expected))
         return functools.partial(np.copyto, self._counts[self.rows : stop], found)
 
 
@@ -140,6 +144,7 @@ class Encoder:
     def __init__(self, columns: int = 1, finds_counts: bool = False) -> None:
         self._storing, self._inserting, self._buffers = parallel.Crew(), parallel.Crew(), Buffers()
         self.columns = [Encoded(finds_counts, self._storing.finish) for _ in range(columns)]
+        self._unstored: Callable[[], None] | None = None  # what is left to do for the last batch after its inserts
         self._key = object()  # of its codes in `Cells.found`
 
     def __enter__(self) -> Self:
@@ -148,6 +153,7 @@ class Encoder:
     def __exit__(self, error: object, *_: object) -> None:
         with self._storing, self._inserting:
             if not error:
+                self._end_batch()
                 self._storing.finish()
         self._buffers = Buffers()
         for dictionary in self._dictionaries:
@@ -174,6 +180,7 @@ class Encoder:
         if self._key not in cells.found:
             self.prepare(cells, positions)
         (spans, positions), codes = self._laid_out(cells, positions), np.ascontiguousarray(cells.found[self._key])
+        self._end_batch()
         dictionaries.keep_within_memory(self._dictionaries)
         jobs, searched, inserts = [], [], []
         for i, (column, position, unknown) in enumerate(zip(self.columns, positions, cells.unknown, strict=True)):
@@ -188,19 +195,30 @@ class Encoder:
                 inserts.append(
                     (unknown, i, functools.partial(dictionary.insert, cells.data, spans, position, codes[i]))
                 )
-        self._insert(sorted(inserts, reverse=True))
+        inserts.sort(reverse=True)  # the dearest first, so that the threads finish together
+        long = [job for unknown, _, job in inserts if unknown >= _MANY_NEW]
+        short = [job for *_, job in inserts[len(long) :]]
+        self._unstored = functools.partial(self._store, codes, searched, expected, jobs)
+        if parallel.threads() > _FEW_THREADS:
+            self._inserting.start([*long, *[functools.partial(_do_all, short)] * bool(short)])
+        else:
+            self._inserting.start(long[1:])
+            _do_all(long[:1] + short)
+            self._end_batch()
+
+    def _end_batch(self) -> None:
+        self._inserting.finish()
+        if self._unstored:
+            self._unstored()
+            self._unstored = None
+
+    def _store(self, codes: Array, searched: Sequence[int], expected: int, jobs: list[Callable[[], None]]) -> None:
+        size = codes.shape[1]
         if places := [n for i in searched for n in (i, *self.columns[i].place_codes(size, expected))]:
             jobs.append(functools.partial(interning.squeeze_columns, codes.ravel(), size, np.array(places, np.int64)))
         while len(self._storing) >= min(parallel.threads(), _MOST_UNSTORED):
             self._storing.next_result()
         self._storing.start([functools.partial(_do_all, jobs)])
-
-    def _insert(self, inserts: Sequence[tuple[int, int, Callable[[], None]]]) -> None:
-        """The dearest comes first, and is done here. The others go to other threads if that is worth it."""
-        shared = [job for unknown, _, job in inserts[1:] if unknown >= _MANY_NEW]
-        self._inserting.start(shared)
-        _do_all([job for *_, job in (*inserts[:1], *inserts[1 + len(shared) :])])
-        self._inserting.finish()
 
     def _laid_out(self, cells: Cells, positions: Sequence[int] | None) -> tuple[Array, Sequence[int]]:
         spans = np.ascontiguousarray(cells.spans)
@@ -215,5 +233,11 @@ def _do_all(jobs: Sequence[Callable[[], None]]) -> None:
 
 
 def _as_counts(data: Array, spans: Array, position: int) -> Array | None:
-    found = np.empty(len(spans))
-    return found if numbers.parse_counts(data, spans.ravel(), spans.shape[1], position, found) else None
+    found = np.empty(len(spans), np.int64)
+    if not numbers.parse_counts(data, spans.ravel()[position:], spans.shape[1], found):
+        return None
+    return found.astype(np.int32) if found.max(initial=0) < 1 << 31 else found
+
+
+def _as_numbers(counts: Array) -> Array:
+    return np.where(counts < 0, np.nan, counts)

@@ -246,6 +246,7 @@ def intern(
         _make_keys(data, slots, tile)
         for i in range(size):
             prefetch(slots, tile[_HOME + i])
+            prefetch(slots, tile[_HOME + i] + 8)
         for i in range(size):
             key, tag = tile[_KEY + i], tile[_TAG + i]
             code, place = _search(data, key, tag, tile[_HOME + i], slots, offsets, heap, count)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqkernels.intrinsics import prefetch, shift_right, word, wrapping_multiply
-from dqkernels.kernel import Bytes, Ints, OutBytes, OutFloats, helper, kernel
+from dqkernels.kernel import Bytes, Ints, OutBytes, OutFloats, OutInts, helper, kernel
 from dqkernels.spans import head
 
 # What a spelling shows. The first three are also traits of a value.
@@ -16,6 +16,7 @@ SEPARATED = 128  # has a point or a comma, so the decimal convention matters
 
 _OTHER, _SPACE, _MINUS, _PLUS, _CURRENCY, _PERCENT, _OPEN, _CLOSE, _CURLY_APOSTROPHE = range(9)
 _POWERS = np.array([float(10**n) for n in range(23)])
+_WHOLE_POWERS = 10 ** np.arange(8, dtype=np.int64)
 _POINT, _COMMA, _APOSTROPHE = 46, 44, 39
 _PHONE_DIGITS = 7  # with fewer, a number after a plus is more likely an amount
 _COUNT_DIGITS = 14  # a longer number is LONG, and needs its text
@@ -153,12 +154,12 @@ def _eight_digits(text: int, length: int) -> int:
 
 
 @kernel
-def parse_counts(data: Bytes, spans: Ints, width: int, position: int, numbers: OutFloats) -> bool:
-    """Read one column's cells that are empty, or up to 14 digits with no leading zero. Returns whether all are."""
-    for row in range(len(numbers)):
-        prefetch(spans, (row + 64) * width + position)
-        prefetch(data, spans[min(row + 32, len(numbers) - 1) * width + position] & 0xFFFFFFFF)
-        start, length = spans[row * width + position] & 0xFFFFFFFF, spans[row * width + position] >> 32
+def parse_counts(data: Bytes, spans: Ints, width: int, counts: OutInts) -> bool:
+    """Read the first column's cells, if all are plain whole numbers with no leading zero. An empty cell gives -1."""
+    for row in range(len(counts)):
+        prefetch(spans, (row + 64) * width)
+        prefetch(data, spans[min(row + 32, len(counts) - 1) * width] & 0xFFFFFFFF)
+        start, length = spans[row * width] & 0xFFFFFFFF, spans[row * width] >> 32
         first = word(data, start)
         if length > _COUNT_DIGITS or (length > 1 and first & 255 == 48):
             return False
@@ -166,5 +167,5 @@ def parse_counts(data: Bytes, spans: Ints, width: int, position: int, numbers: O
         low = _eight_digits(word(data, start + 8), length - 8) if length > 8 else 0
         if high < 0 or low < 0:
             return False
-        numbers[row] = high * _POWERS[max(length - 8, 0)] + low if length else np.nan
+        counts[row] = high * _WHOLE_POWERS[max(length - 8, 0)] + low if length else -1
     return True

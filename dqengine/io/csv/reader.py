@@ -124,10 +124,10 @@ class CsvSource(Source):
                         outcome["rows"] = rows = loader.load(file, match)
                     self.sizes[index] = max(self.sizes[index], rows)
         held = {name for file in self._files for name in file.all_names[: file.tally.filled]}.union(self.names)
-        encoded = zip(wanted, encoder.columns, strict=True)
-        columns = {name: _column(name, column, nulls) for name, column in encoded if name in held}
         if loader.count > _MANY_ROWS:
             heap.trim()  # the buffers and the hash tables have gone
+        encoded = zip(wanted, encoder.columns, strict=True)
+        columns = {name: _column(name, column, nulls) for name, column in encoded if name in held}
         return Table(loader.count, columns, notes=self._notes(), malformed=loader.malformed())
 
     def estimate(self) -> Estimate:
@@ -162,8 +162,8 @@ def _with_numbers_of(parts: Sequence[Column], whole: Column) -> Column:
 
 
 def _column(name: str, encoded: Encoded, nulls: Sequence[str]) -> Column:
-    if encoded.counts is not None:
-        return Column(name, Shown(encoded.counts), encoded.codes, Content.CELLS, unused=[])
+    if (counts := encoded.counts()) is not None:
+        return Column(name, Shown(counts), encoded.codes, Content.CELLS, unused=[])
     texts = encoded.dictionary.texts()
     offsets, _ = arrays.buffers(texts)
     given = offsets[1:] > offsets[:-1]
