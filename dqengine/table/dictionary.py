@@ -51,6 +51,11 @@ class Dictionary:
     def stop_looking(self) -> None:
         self.slots, self._known = arrays.NO_INTS, None
 
+    def shrink(self) -> None:
+        """Give back the spare room, once it has stopped looking. Raises ValueError if its texts are in use."""
+        self.offsets.resize(self.count + 1)
+        self.heap.resize(self._used)
+
     def _publish(self) -> None:
         held = self.slots, self.offsets, self.heap
         if self._known and all(map(operator.is_, held, self._known.held)):

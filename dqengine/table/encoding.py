@@ -4,6 +4,7 @@ A batch takes three steps. Any thread looks its cells up. Then the batches take 
 add the texts that were not found, so the codes never depend on the threads. Last, any thread stores the codes.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from dqengine.runtime import parallel
+from dqengine.runtime import memory, parallel
 from dqengine.runtime.buffers import Buffers
 from dqengine.table import arrays
 from dqengine.table import dictionary as dictionaries
@@ -24,6 +25,7 @@ from dqkernels import interning, numbers
 LACKING = -1  # the position of a column that a batch does not have; its cells are empty
 _MANY_NEW = 500  # a column with this many new texts in a batch is worth handing to another thread
 _FEW_THREADS = 4  # with more, one is likely to be free to add a batch's new texts while the next batch is fetched
+_LONG_STEP = 1 << 19
 _MOST_UNSTORED = 16  # batches
 
 
@@ -71,11 +73,26 @@ class Encoded:
     def codes(self) -> Codes:
         return self._parts[0] if len(self._parts) == 1 else Chained(self._parts)
 
-    def counts(self) -> Array | None:
+    def take_counts(self) -> Array | None:
         """Each row's number, if the column is one of plain whole numbers that seldom repeat. It then has no texts."""
         if (counts := self._counts) is None:
             return None
-        return arrays.computed(lambda part: _as_numbers(counts[part]), self.rows)
+        found = np.empty(self.rows)
+        parts = (slice(start, min(start + _LONG_STEP, self.rows)) for start in range(0, self.rows, _LONG_STEP))
+        parallel.each(lambda part: _as_numbers(counts[part], found[part]), parts)
+        self._counts = None
+        return found
+
+    def close(self) -> None:
+        """Free the hash table and the spare room. Large arrays get pages of 2 MB, so some of that room is in memory."""
+        self.dictionary.stop_looking()
+        if (budget := memory.current()) and budget.may_spill:
+            return  # an array in a temporary file would be copied
+        with contextlib.suppress(ValueError):  # numpy refuses if anything else refers to an array, as a debugger may
+            for part in self._parts:
+                if isinstance(part, Squeezed):
+                    part.data.resize(_packed_bytes(part.rows, part.width))
+            self.dictionary.shrink()
 
     def place_codes(self, size: int, expected: int) -> tuple[int, int, int]:
         """Make room for more codes. Returns the address of their part, their first bit in it, and their width."""
@@ -83,7 +100,7 @@ class Encoded:
         if not isinstance(last, Squeezed) or last.width < width or last.rows + size > last.room:
             room = min(self._room(size, expected), max(size, 16 * (self.rows + size), 1 << 20))
             self._parts.append(last := Squeezed(width, 0))
-            last.room, last.data = room, np.zeros(room * width // 64 + 2, np.int64).view(np.uint8)
+            last.room, last.data = room, np.zeros(_packed_bytes(room, width), np.uint8)
             self._address = last.data.ctypes.data
         self.rows, last.rows = self.rows + size, last.rows + size
         return self._address, (last.rows - size) * last.width, last.width
@@ -125,7 +142,8 @@ class Encoded:
         if found is None:
             self._finish()
             for part in arrays.slices(self.rows):
-                self.dictionary.add(*dictionaries.spans_of(Shown(_as_numbers(self._counts[part])).texts))
+                shown = Shown(_as_numbers(self._counts[part], np.empty(part.stop - part.start)))
+                self.dictionary.add(*dictionaries.spans_of(shown.texts))
             self._counts, self._may_count = None, False
             return None
         if (stop := self.rows + len(found)) > len(self._counts) or found.itemsize > self._counts.itemsize:
@@ -156,8 +174,8 @@ class Encoder:
                 self._end_batch()
                 self._storing.finish()
         self._buffers = Buffers()
-        for dictionary in self._dictionaries:
-            dictionary.stop_looking()
+        for column in () if error else self.columns:
+            column.close()
 
     @property
     def _dictionaries(self) -> list[Dictionary]:
@@ -227,6 +245,11 @@ class Encoder:
         return np.pad(spans, ((0, 0), (0, 1))), [spans.shape[1] if at == LACKING else at for at in positions]
 
 
+def _packed_bytes(rows: int, width: int) -> int:
+    """Whole words, and one more, since codes are read and written a word at a time."""
+    return 8 * (rows * width // 64 + 2)
+
+
 def _do_all(jobs: Sequence[Callable[[], None]]) -> None:
     for job in jobs:
         job()
@@ -239,5 +262,8 @@ def _as_counts(data: Array, spans: Array, position: int) -> Array | None:
     return found.astype(np.int32) if found.max(initial=0) < 1 << 31 else found
 
 
-def _as_numbers(counts: Array) -> Array:
-    return np.where(counts < 0, np.nan, counts)
+def _as_numbers(counts: Array, out: Array) -> Array:
+    out[:] = counts
+    if counts.min(initial=0) < 0:
+        out[counts < 0] = np.nan
+    return out

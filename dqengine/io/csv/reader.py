@@ -162,7 +162,7 @@ def _with_numbers_of(parts: Sequence[Column], whole: Column) -> Column:
 
 
 def _column(name: str, encoded: Encoded, nulls: Sequence[str]) -> Column:
-    if (counts := encoded.counts()) is not None:
+    if (counts := encoded.take_counts()) is not None:
         return Column(name, Shown(counts), encoded.codes, Content.CELLS, unused=[])
     texts = encoded.dictionary.texts()
     offsets, _ = arrays.buffers(texts)
