@@ -247,9 +247,11 @@ def intern(
         for i in range(size):
             prefetch(slots, tile[_HOME + i])
             prefetch(slots, tile[_HOME + i] + 8)
+        _compare_slots(slots, heap, count, tile, slots, tile)  # many may have been added since they were looked up
         for i in range(size):
-            key, tag = tile[_KEY + i], tile[_TAG + i]
-            code, place = _search(data, key, tag, tile[_HOME + i], slots, offsets, heap, count)
+            key, tag, code, place = tile[_KEY + i], tile[_TAG + i], tile[_SECOND + i], 0
+            if code < 0 or tile[_LEFT] >> i & 1:
+                code, place = _search(data, key, tag, tile[_HOME + i], slots, offsets, heap, count)
             if code < 0:
                 used, length = offsets[count], tile[_SPAN + i] >> 32
                 if count >= most or used + length > len(heap):

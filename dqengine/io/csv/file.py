@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from dqengine.errors import counted
 from dqengine.io.csv import damage, fixed
@@ -51,6 +50,11 @@ class TextFile:
         self.all_names, _ = distinct_names(self.layout.headings)
         self.named = self.layout.named
         self.tally = Tally()
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it has too few pieces for threads to share, and all its rows may be held at once."""
+        return isinstance(self.text, Text) and not self.text.is_packed and self.text.file.size <= 2 * CHUNK
 
     @contextlib.contextmanager
     def opened(self, prepare: Callable[[Rows], object] | None = None) -> Iterator[Iterator[Rows]]:
@@ -172,7 +176,10 @@ class TextFile:
 
     @functools.cached_property
     def _headings(self) -> tuple[Array, Array]:
-        return dictionary.spans_of(pa.array(self.layout.headings[: self.named], arrays.TEXT))
+        """Their bytes, and their spans."""
+        texts = [heading.encode() for heading in self.layout.headings[: self.named]]
+        edges = np.cumsum([0, *map(len, texts)])
+        return np.frombuffer(b"".join(texts), np.uint8), dictionary.spans_between(edges[:-1], edges[1:])
 
     def _without_totals(self, batches: Iterator[Rows]) -> Iterator[Rows]:
         """Holds back a row that may be the totals, with its footnotes, until it is known whether they end the file."""

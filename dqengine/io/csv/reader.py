@@ -1,7 +1,8 @@
 """Reads delimited text into dictionary-encoded columns."""
 
+import contextlib
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +13,11 @@ import pyarrow.compute as pc
 from dqengine.errors import RulesetError
 from dqengine.io.csv.file import TextFile
 from dqengine.io.csv.options import CsvOptions
+from dqengine.io.csv.rows import Rows
 from dqengine.io.csv.text import Chunked
 from dqengine.io.qvd.header import MAX_ROWS
 from dqengine.io.source import Estimate, Source, distinct_names
-from dqengine.runtime import heap, trace
+from dqengine.runtime import heap, parallel, trace
 from dqengine.table import arrays, dictionary
 from dqengine.table.arrays import Array
 from dqengine.table.column import Column, Content, Malformed, Table, folded
@@ -26,6 +28,8 @@ from dqengine.table.values import Held, Joined, Shown
 from dqkernels.delimited import REST_END, REST_START
 
 _MANY_ROWS, _SAMPLE_BYTES = 1_000_000, 10 << 20
+_TINY_BYTES = 1 << 18  # for such files the work is mostly Python's, and threads would only queue for the GIL
+_MOST_FILES = 8  # small ones that are read ahead
 
 
 class _Loader:
@@ -35,25 +39,54 @@ class _Loader:
         self._extras = Dictionary()
         self._malformed: list[tuple[Array, Array, Array]] = []
 
-    def load(self, file: TextFile, match: dict[str, str]) -> int:
-        """Add a file's rows, and return their count."""
-        own, before = {name: i for i, name in enumerate(file.all_names)}, self.count
-        positions = [own.get(match.get(name, name), LACKING) for name in self.names]
+    def load(self, files: Sequence[TextFile], matches: Sequence[dict[str, str]]) -> list[int]:
+        """Add the files' rows, and return the count of each. Threads share a large file, and take small ones whole."""
+        counts = []
+
+        def read_if_small(index: int) -> list[tuple[Rows, Array]] | None:
+            if not files[index].is_small or len(files) == 1 or self.limit is not None:
+                return None
+            with parallel.at_most(1):
+                return list(self._batches(files[index], self._positions(files[index], matches[index])))
+
+        are_tiny = max(file.text.file.size * file.text.expansion for file in files) < _TINY_BYTES
+        early = parallel.ordered(read_if_small, range(len(files)), 2, _MOST_FILES)
+        with parallel.at_most(1 if are_tiny else parallel.threads()), contextlib.closing(early):
+            for file, match, held in zip(files, matches, early, strict=True):
+                if self.count == self.limit:
+                    break
+                before, positions = self.count, self._positions(file, match)
+                with trace.step("file", path=file.text.file.path) as outcome:
+                    with contextlib.closing(self._batches(file, positions)) as unread:
+                        for rows, odd in unread if held is None else held:
+                            self._add(file, rows, odd, positions)
+                    outcome["rows"] = self.count - before
+                counts.append(self.count - before)
+        return counts
+
+    def _positions(self, file: TextFile, match: dict[str, str]) -> list[int]:
+        own = {name: i for i, name in enumerate(file.all_names)}
+        return [own.get(match.get(name, name), LACKING) for name in self.names]
+
+    def _batches(self, file: TextFile, positions: list[int]) -> Generator[tuple[Rows, Array]]:
+        """Each batch within the limit, and the places of its malformed rows."""
         with file.opened(functools.partial(self.encoder.prepare, positions=positions)) as batches:
             for rows in batches:
                 if self.limit is not None:
                     rows = rows.where(slice(self.limit - self.count))
-                if len(odd := file.malformed(rows)):
-                    extras = dictionary.spans_between(rows.facts[REST_START, odd], rows.facts[REST_END, odd])
-                    self._malformed.append((self.count + odd, rows.lines[odd], self._extras.add(rows.data, extras)))
-                self.count, self._bytes = self.count + len(rows), self._bytes + len(rows.data)
-                if self.count > MAX_ROWS:
-                    raise file.text.file.error(f"takes its table past the limit of {MAX_ROWS:,} rows")
-                expected = self.count * self._total_bytes // max(self._bytes, 1) * 17 // 16
-                self.encoder.add(rows, min(expected, self.limit or MAX_ROWS), positions)
+                yield rows, file.malformed(rows)
                 if self.count == self.limit:
-                    break
-        return self.count - before
+                    return
+
+    def _add(self, file: TextFile, rows: Rows, odd: Array, positions: list[int]) -> None:
+        if len(odd):
+            extras = dictionary.spans_between(rows.facts[REST_START, odd], rows.facts[REST_END, odd])
+            self._malformed.append((self.count + odd, rows.lines[odd], self._extras.add(rows.data, extras)))
+        self.count, self._bytes = self.count + len(rows), self._bytes + len(rows.data)
+        if self.count > MAX_ROWS:
+            raise file.text.file.error(f"takes its table past the limit of {MAX_ROWS:,} rows")
+        expected = self.count * self._total_bytes // max(self._bytes, 1) * 17 // 16
+        self.encoder.add(rows, min(expected, self.limit or MAX_ROWS), positions)
 
     def malformed(self) -> Malformed | None:
         if not self._malformed:
@@ -91,7 +124,10 @@ class CsvSource(Source):
     ) -> Table:
         """The delimiter bears on the decimal mark, so where a glob mixes delimiters each file decides its own."""
         if len(self._delimiters) == 1 or self.options.decimal:
-            return super().read(names, default, readings, limit)
+            table = super().read(names, default, readings, limit)
+            if table.rows > _MANY_ROWS:
+                heap.trim()  # finding the numbers and dates leaves many small gaps
+            return table
 
         def read_with(source: CsvSource, rows: int | None, **changes: Any) -> Table:
             changed = readings and {name: replace(reading, **changes) for name, reading in readings.items()}
@@ -118,11 +154,8 @@ class CsvSource(Source):
             wanted += self._unnamed
         with Encoder(len(wanted), finds_counts=not any(null.isdigit() for null in nulls)) as encoder:
             loader = _Loader(encoder, wanted, limit, self.size)
-            for index, (file, match) in enumerate(zip(self._files, self._matches, strict=True)):
-                if loader.count != limit:
-                    with trace.step("file", path=file.text.file.path) as outcome:
-                        outcome["rows"] = rows = loader.load(file, match)
-                    self.sizes[index] = max(self.sizes[index], rows)
+            for index, rows in enumerate(loader.load(self._files, self._matches)):
+                self.sizes[index] = max(self.sizes[index], rows)
         held = {name for file in self._files for name in file.all_names[: file.tally.filled]}.union(self.names)
         if loader.count > _MANY_ROWS:
             heap.trim()  # the buffers and the hash tables have gone

@@ -24,8 +24,9 @@ from dqkernels import delimited, spans
 
 MAX_ROW_BYTES = 128 << 20
 NO_DELIMITER = "\n"  # a line break ends a cell anyway
-_CELLS = 1 << 19  # in a batch
+_CELLS = 7 << 16  # in a batch; at 4 MB its spans would get pages of 2 MB, which a small file would not fill
 _MOST_BATCHES = 6  # that are split ahead in one piece, since many short lines in a wide table take much room
+_SPARE_ROWS = 64  # so that a batch has room for some rows, however wide they are
 _FOOTER_BYTES = 1 << 13
 
 
@@ -144,7 +145,7 @@ class Splitter:
     def _batches(self, text: Array, final: bool) -> Iterator[_Batch]:
         width = self._width
         while len(text):
-            room = min(max(_CELLS // (width + 3), 64), len(text))
+            room = min(_CELLS // (width + 3), len(text) // width) + _SPARE_ROWS
             found = self._buffers.empty((room, width), np.int64)
             facts = self._buffers.empty((delimited.FACTS, room), np.int32)
             scratch = np.empty(max(16 * width, 4096), np.int32)

@@ -20,7 +20,6 @@ from dqengine.table.arrays import Array
 from dqkernels import delimited
 
 CHUNK = 5 << 19
-_SMALLEST_CHUNK, _FEWEST_CHUNKS = 1 << 18, 8  # a small file has smaller chunks, so that threads can share it
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _SAMPLE = 1 << 16
 _END_OF_FILE = b"\x1a"  # Ctrl-Z, with which Windows' copy command and older programs end a file
@@ -110,6 +109,10 @@ class Text:
     def expansion(self) -> float:
         return self._unpacking * self._decoding
 
+    @property
+    def is_packed(self) -> bool:
+        return self.file.path.suffix.lower() in (".zip", *COMPRESSIONS)
+
     def describe(self) -> dict[str, object]:
         return {"encoding": self.encoding or "utf-8"}
 
@@ -135,14 +138,15 @@ class Text:
 
     def pieces(self, size: int | None = None) -> Generator[Piece]:
         """Decompressing, and decoding in which a chunk depends on the last, are done here. The pieces do the rest."""
-        size, buffers = size or min(CHUNK, max(self.file.size // _FEWEST_CHUNKS, _SMALLEST_CHUNK)), Buffers()
+        size, buffers = size or CHUNK, Buffers()
+        size = size if self.is_packed else min(size, max(self.file.size, _SAMPLE))
         with self._open() as (stored, stream):
             first = _next_lines(stream, 0, size, buffers)
             self._look_at_start(first.data[: min(1024, size)].tobytes())
             raws = self._in_order(first, stored, stream, size, buffers)
             if (name := self._codec) != "utf-8" and not name.startswith(_ONE_BYTE):
                 yield from map(_ready, self._decoded_in_order(raws))
-            elif stream is stored and isinstance(self.file.path, Path):
+            elif not self.is_packed and isinstance(self.file.path, Path):
                 yield Piece(functools.partial(self._decoded, first, buffers))
                 for start in range(size, self.file.size, size):
                     yield Piece(functools.partial(self._read_at, start, size, buffers))
@@ -161,7 +165,7 @@ class Text:
     def _in_order(self, raw: _Raw, stored: BinaryIO, stream: BinaryIO, size: int, buffers: Buffers) -> Iterator[_Raw]:
         while len(raw.data):
             done = raw.offset + len(raw.data)
-            self._unpacking = 1.0 if stream is stored else done / stored.tell()
+            self._unpacking = done / stored.tell() if self.is_packed else 1.0
             yield raw
             raw = _next_lines(stream, done, size, buffers)
 
@@ -241,12 +245,12 @@ class Text:
         return "cp1252"
 
     def _bytes_at(self, offset: int, size: int) -> bytes:
-        with self._open() as (stored, stream):
-            if stream is stored:
-                stream.seek(offset)
-            else:
+        with self._open() as (_, stream):
+            if self.is_packed:
                 for start in range(0, offset, CHUNK):
                     stream.read(min(CHUNK, offset - start))
+            else:
+                stream.seek(offset)
             return stream.read(size)
 
     def _convert(self, decoder: codecs.IncrementalDecoder, chunk: bytes, offset: int, final: bool) -> Array:
