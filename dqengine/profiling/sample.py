@@ -251,6 +251,12 @@ class Sample:
         return None if self.day is None else np.floor(self.day.by_row(self.day.numbers))
 
     @once
+    def every_day(self) -> tuple[Array, Array]:
+        """The days of the whole table, and which of them each value of its `day` column lies in."""
+        assert self.day
+        return np.unique(np.floor(self.day.column.measured.numbers), return_inverse=True)
+
+    @once
     def by_day(self) -> Array | slice:
         """The sampled rows in the order of their days, if they have any."""
         return slice(None) if self.days is None else np.argsort(self.days, kind="stable")

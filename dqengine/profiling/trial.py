@@ -87,7 +87,7 @@ def _covering_days(sample: Sample, flag: Array, rate: float) -> float:
     if sample.day is None or (rows := sample.table.rows) > _BY_DAY_UP_TO:
         return rate
     column = sample.day.column
-    days, by_value = np.unique(np.floor(column.measured.numbers), return_inverse=True)
+    days, by_value = sample.every_day
     failing = column.codes.at(np.flatnonzero(arrays.unpack(flag, rows)), Block(0, 0))
     sizes, failed = np.bincount(by_value, column.counts, len(days)), np.bincount(by_value[failing], None, len(days))
     # Days far from the rest, or with a row or two, are themselves mistakes.

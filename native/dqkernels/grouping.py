@@ -46,7 +46,7 @@ def split_numbered(offsets: Ints, heap: Bytes, wanted: Bytes, numbers: OutInts, 
         at, number, scale = stop, 0, 1
         while at > max(start, stop - _MOST_DIGITS) and 48 <= heap[at - 1] <= 57:
             at -= 1
-            number, scale = number + scale * (heap[at] - 48), 10 * scale
+            number, scale = number + scale * (int(heap[at]) - 48), 10 * scale
         is_one_line = True
         for before in range(start, at):
             is_one_line &= heap[before] != 10

@@ -64,7 +64,7 @@ class Histogram(NamedTuple):
 
         def is_enough(bits: int) -> bool:
             cut = _cut(numbers, bits)
-            return np.count_nonzero(cut[1:] != cut[:-1]) < _MOST_BINS
+            return int(np.count_nonzero(cut[1:] != cut[:-1])) < _MOST_BINS
 
         if not is_enough(bits):  # dropping more never leaves more numbers, so the fewest can be found by halving
             bits = bisect.bisect_left(range(64), True, bits + 1, key=is_enough)

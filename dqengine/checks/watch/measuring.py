@@ -52,12 +52,17 @@ class Days:
 
 def count_days(column: Column) -> Days:
     numbers, counts, found = column.dated.numbers, column.counts, Counter[int]()
-    for part in arrays.slices(len(numbers)):
+
+    def of_slice(part: slice) -> dict[int, int]:
         held = clock.is_day(numbers[part]) & (counts[part] > 0)
-        days, places = np.unique(np.floor(numbers[part][held]).astype(np.int64), return_inverse=True)
-        found.update(
-            dict(zip(days.tolist(), np.bincount(places, counts[part][held]).astype(int).tolist(), strict=True))
-        )
+        days = np.floor(numbers[part][held]).astype(np.int64)
+        first = int(days.min()) if len(days) else 0
+        rows = np.bincount(days - first, counts[part][held])
+        present = np.flatnonzero(rows)
+        return dict(zip((present + first).tolist(), rows[present].astype(int).tolist(), strict=True))
+
+    for some in parallel.ordered(of_slice, arrays.slices(len(numbers))):
+        found.update(some)
     return Days(found, column.rows - found.total())
 
 
