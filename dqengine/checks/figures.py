@@ -92,8 +92,14 @@ def absent(others: Iterable[Iterable[Group]], present: Iterable[Group]) -> list[
 
 def quantile(numbers: Array, counts: Array, share: float) -> float:
     """Interpolated between the two nearest rows, as Qlik's Fractile and Excel's PERCENTILE do."""
-    order = np.argsort(numbers)
-    ends = np.cumsum(counts[order], dtype=np.int64)
-    below, fraction = divmod(share * (int(ends[-1]) - 1), 1)
-    low, high = numbers[order[np.searchsorted(ends, [below, below + (fraction > 0)], "right")]]
+    rows = int(counts.sum(dtype=np.int64))
+    below, fraction = divmod(share * (rows - 1), 1)
+    if rows <= 4 * len(numbers):  # where few numbers repeat, selecting among the rows is faster than sorting them
+        by_row, at = np.repeat(numbers, counts), int(below)
+        by_row.partition(at)
+        low, high = by_row[at], by_row[at + 1 :].min() if fraction else by_row[at]
+    else:
+        order = np.argsort(numbers)
+        ends = np.cumsum(counts[order], dtype=np.int64)
+        low, high = numbers[order[np.searchsorted(ends, [below, below + (fraction > 0)], "right")]]
     return float(low + (high - low) * fraction)

@@ -2,12 +2,13 @@
 
 import contextlib
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dqengine.checks import options
+from dqengine.checks.check import Read
 from dqengine.engine import matching, queries
 from dqengine.engine.gone import gone_columns, gone_from
 from dqengine.engine.plan import Plan, TablePlan
@@ -85,6 +86,12 @@ class _Planner:
         self.plan, self.ruleset = plan, plan.ruleset
         self.problems: dict[str, list[str]] = defaultdict(list)
         self.not_run: dict[str, dict[Place, str]] = defaultdict(dict)
+        # For each table, the columns that are read of it, with the table and the place that name each.
+        self.reads: dict[str, list[tuple[str, Place, Read]]] = defaultdict(list)
+        for owner, spec in self.ruleset.tables.items():
+            for place, read in spec.reads():
+                self.reads[read.table or owner].append((owner, place, read))
+        self.folded_names = Counter(map(str.casefold, self.ruleset.tables))
 
     @contextlib.contextmanager
     def noting(self, table: str, *place: str | int, about: str = "") -> Iterator[None]:
@@ -105,7 +112,7 @@ class _Planner:
                 with self.noting(name, *place):
                     raise RulesetError(unknown("table", other, specs))
         with self.noting(name):
-            if sum(other.casefold() == name.casefold() for other in specs) > 1:
+            if self.folded_names[name.casefold()] > 1:
                 raise RulesetError("two tables differ only by letter case, so their files would collide")
             if both := spec.rules.keys() & spec.gates.keys():
                 raise RulesetError(f'"{both.pop()}" names both a rule and a gate; rename one')
@@ -165,12 +172,7 @@ class _Planner:
 
     def plan_table(self, name: str, given: object, degraded: str | None) -> None:
         spec, zone = self.ruleset.tables[name], self.plan.clock.zone
-        reads = [
-            (owner, place, read)
-            for owner, other in self.ruleset.tables.items()
-            for place, read in other.reads()
-            if (read.table or owner) == name
-        ]
+        reads = self.reads[name]
         csv, expected = spec.csv, {read.column for _, _, read in reads}.union(spec.columns, _names_in_expressions(spec))
         settings: dict[str, Any] = dict(csv) | {"verbatim": csv.verbatim or spec.verbatim}
         csv_options = CsvOptions(**settings, sheet=spec.sheet, expected=expected)

@@ -24,7 +24,7 @@ class Key:
     table: str
     field: Field
 
-    @property
+    @once
     def belongs(self) -> float:
         """How surely its name makes it this table's own."""
         subject, table = names.subject(self.field.name), names.words(self.table)

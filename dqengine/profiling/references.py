@@ -10,7 +10,7 @@ from dqengine.profiling.proposal import Proposal
 from dqengine.profiling.sample import Field
 from dqengine.table import keys
 from dqengine.table.codes import Plain
-from dqengine.table.column import Column, Content, folded
+from dqengine.table.column import Column, Content
 from dqengine.table.values import Held
 
 _BY_VALUES = 0.1
@@ -51,7 +51,7 @@ def _evidence(table: str, field: Field, key: Key, own: Key | None) -> float:
     subject = names.subject(field.name)
     if key.table == table:
         return 0.5 * (field is not key.field and names.says(field.name, names.PARENT))
-    same_name = bool(subject) and folded(field.name) == folded(key.field.name)
+    same_name = bool(subject) and field.folded_name == key.field.folded_name
     likeness = max(names.likeness(subject, other) for other in (names.words(key.table), names.subject(key.field.name)))
     if own and own.field is field:  # one to one, if the name is the other table's and not its own
         named_after = bool(subject) and names.likeness(subject, names.words(key.table)) == 1

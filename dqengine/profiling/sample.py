@@ -15,7 +15,7 @@ from dqengine.runtime.parallel import once
 from dqengine.table import arrays, clock, equality, keys
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Block, Plain
-from dqengine.table.column import Column, Content, Table, count_rows
+from dqengine.table.column import Column, Content, Table, count_rows, folded
 from dqengine.table.keys import MISSING
 from dqengine.table.reading import Need, Reading, interpret
 from dqengine.table.values import CODE, DATE, Held, Values
@@ -34,7 +34,7 @@ class Field:
     """A column's distinct values, how often each occurs, and which of them each sampled row holds."""
 
     def __init__(self, column: Column, codes: Array, reading: Reading) -> None:
-        self.column, self.name = column, column.name
+        self.column, self.name, self.folded_name = column, column.name, folded(column.name)
         if column.values.size <= _FEW_VALUES:
             held = np.flatnonzero(column.held)
             counts, codes = column.counts[held], (np.cumsum(column.held) - 1)[codes]

@@ -188,13 +188,13 @@ class Column:
         values = self.values
         if not values.spelled_freely or not values.has_text.any():
             return False
-        starts, codes = arrays.first_bytes(values.texts), values.shows(CODE)
-        if (codes & (starts == ord("0"))).any():
+        starts = arrays.first_bytes(values.texts)
+        if values.may_be_padded and (values.shows(CODE) & (starts == ord("0"))).any():
             return True
         if not (plus := values.has_number & values.has_text & (starts == ord("+"))).any():
             return False
         amounts = (values.numbers < 0) | values.shows(DECIMALS)
-        if (phones := plus & codes).any():
+        if (phones := plus & values.shows(CODE)).any():
             return self.votes_for(phones) >= self.votes_for(amounts)
         return not amounts.any() and np.array_equal(plus, values.has_number)  # dialling codes, such as +49
 
