@@ -135,7 +135,7 @@ class _Integers(Collector):
     def add(self, prepared: _Span) -> None:
         if prepared.low is not None and prepared.high is not None:
             self._extent = [min([prepared.low, *self._extent]), max([prepared.high, *self._extent])]
-        is_close = not self._extent or arrow_columns.is_narrow(self._kind, *self._extent, self._rows)
+        is_close = not self._extent or arrow_columns.is_narrow(self._kind, self._extent[0], self._extent[1], self._rows)
         if prepared.run and is_close and not self._wide:
             self._runs.append(prepared.run)
             self._lows.append(prepared.low or 0)

@@ -41,7 +41,8 @@ class ParquetFile:
     """A file and its footer."""
 
     def __init__(self, file: InputFile) -> None:
-        self.file, self.metadata = file, None
+        self.file = file
+        self.metadata: Any = None
         with self._reader() as reader:
             self.metadata, self.schema, paths = reader.metadata, reader.schema_arrow, reader.column_paths
         self.rows: int = self.metadata.num_rows

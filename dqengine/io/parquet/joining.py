@@ -37,7 +37,7 @@ def _parsed(data: bytes) -> pq.FileMetaData:
 def _moved(data: bytes, shift: int) -> pq.FileMetaData:
     """A footer, for pages that lie `shift` bytes further on."""
     values, places = footer.find(np.frombuffer(data, np.uint8), _POSITIONS, 1, _parsed(data).num_columns)
-    pieces, done = [], 0
+    pieces, done = list[bytes](), 0
     for place, position in sorted(zip(places[places >= 0].tolist(), values[places >= 0].tolist(), strict=True)):
         pieces += data[done:place], _varint(position + shift)
         done = place + len(_varint(position))

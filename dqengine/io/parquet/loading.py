@@ -95,7 +95,7 @@ def load(parts: Sequence[Part], types: Mapping[str, pa.DataType], zone: str) -> 
     with parallel.suited_to(rows):
         loaded = parallel.each(attempt, lanes(parts, list(types)))
     if errors := [found for found in loaded if isinstance(found, FileError)]:
-        places = {part.parquet.file.path: i for i, part in enumerate(parts)}
+        places: dict[object, int] = {part.parquet.file.path: i for i, part in enumerate(parts)}
         raise min(errors, key=lambda error: places.get(error.path, len(places)))
     columns = {name: column for found in loaded if isinstance(found, dict) for name, column in found.items()}
     return {name: columns[name] for name in types}
