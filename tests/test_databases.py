@@ -2,7 +2,9 @@
 
 import datetime as dt
 import json
+import os
 import sqlite3
+import subprocess
 import sys
 import threading
 import time
@@ -243,3 +245,11 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_postgresql.dbapi", None)
     with pytest.raises(dqengine.FileError, match=r'pip install "\.\[postgres\]"'):
         check("postgresql://127.0.0.1/db", "SELECT 1 AS id")
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_text_through_odbc_does_not_depend_on_the_locale(server, locale):
+    needs_driver("PostgreSQL Unicode")
+    program = "import sys, dqengine; sys.exit(dqengine.diff(sys.argv[1], {'x': ['\\xe9\\U0001f600']}).exit_status())"
+    source = f"{server.odbc}?query=SELECT chr(233) || chr(128512) AS x"
+    assert subprocess.run([sys.executable, "-c", program, source], env=os.environ | {"LC_ALL": locale}).returncode == 0
