@@ -162,7 +162,10 @@ def test_the_limit_holds(keys, is_watched, tmp_path):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
 def test_a_stopped_run_s_folder_is_removed(keys, name, tmp_path):
     (temp := tmp_path / "temp").mkdir()
-    with subprocess.Popen(command(keys[0], temp), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+    given = json.loads(keys[0].read_text())
+    given["tables"]["t"]["gates"] = {"G": {"sql": "SELECT id FROM t GROUP BY id HAVING count(*) > 2"}}
+    ruleset = file_with(keys[0].parent, "query.yaml", json.dumps(given))  # a query gives the run a folder
+    with subprocess.Popen(command(ruleset, temp), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         while not list(temp.glob("*/*.lock")) and process.poll() is None:
             time.sleep(0.01)
         time.sleep(0.3)

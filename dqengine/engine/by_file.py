@@ -187,7 +187,7 @@ class FileByFile(Partitions):
 
 def stems(table: TablePlan) -> list[str]:
     """What each file's output is called: its path from the folder that they share, in letters that script can take."""
-    named = ["_".join([*path.parent.parts, collection.stem(path)]) for path in relative_paths(table.source)]
+    named = ["_".join([*folders, collection.stem(Path(name))]) for *folders, name in relative_paths(table.source)]
     return ["".join(c if c.isprintable() else "_" for c in re.sub(r"\$(?=\()|[*?]", "_", name)) for name in named]
 
 

@@ -35,7 +35,7 @@ def _add_rule(ours: RuleResult, theirs: RuleResult, rows_before: int) -> None:
         return [*these, *(s.model_copy(update={"row": s.row + rows_before}) for s in those)][:SAMPLES]
 
     if ours.failed < COMMONEST_AMONG:
-        ours._failing_values = ours._failing_values + theirs._failing_values
+        ours._failing_values.update(theirs._failing_values)
     for count in ("failed", "passed", "skipped", "_against"):
         setattr(ours, count, getattr(ours, count) + getattr(theirs, count))
     ours.samples, ours.notes = samples(ours.samples, theirs.samples), list(dict.fromkeys(ours.notes + theirs.notes))

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 from dqengine.engine.plan import Plan, Portion, TablePlan
 from dqengine.expr.program import Node
 from dqengine.expr.vector import Vector
-from dqengine.io.source import interpret_part
 from dqengine.runtime import parallel
 from dqengine.table.arrays import NO_INTS, Array
 from dqengine.table.clock import Clock
 from dqengine.table.codes import Blocks, Plain
 from dqengine.table.column import Column, Content
-from dqengine.table.reading import Reading
+from dqengine.table.reading import Reading, interpret
 
 if TYPE_CHECKING:  # a ruleset that has no expressions does not import their compiler, or SQLite
     from dqengine.expr.compiler import Compiler, Namespace
@@ -31,7 +30,7 @@ class Loaded:
         for name in plan.spec.derive:
             with run.at("tables", plan.name, "derive", name):
                 self.columns[name], reading = self.derived(name, plan.spec.derive[name].expression)
-                self.table.notes += interpret_part(self.columns[name], reading)
+                self.table.notes += interpret(self.columns[name], reading)
 
     @property
     def has_secrets(self) -> bool:

@@ -13,18 +13,19 @@ from dqengine.redaction import redacted
 from dqengine.table.arrays import Array
 
 
-def relative_paths(source: Source) -> list[Path]:
-    """Each file's path from the folder that they share."""
-    paths = [Path(str(file.path.absolute())) for file in source.files]  # only the names count, so a URL will do
-    shared = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
-    return [Path(*path.parts[shared:]) for path in paths]
+def relative_paths(source: Source) -> list[tuple[str, ...]]:
+    """The parts of each file's path from the folder that they share."""
+    paths = [file.path.absolute() for file in source.files]
+    parts = [(path if isinstance(path, Path) else Path(str(path))).parts for path in paths]  # only the names count
+    shared = len(os.path.commonprefix([own[:-1] for own in parts]))
+    return [own[shared:] for own in parts]
 
 
 def file_names(source: Source) -> list[str]:
     """What a result calls each file. A source that is not a glob needs no names."""
     if not source.is_glob:
         return []
-    names = (path.as_posix() for path in relative_paths(source))
+    names = map("/".join, relative_paths(source))
     return [redacted(name.encode(errors="replace").decode()) for name in names]  # a name need not be valid Unicode
 
 

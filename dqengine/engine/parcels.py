@@ -24,6 +24,8 @@ from dqkernels import routing
 Lane = tuple[Array, Array | None]  # an array, and where its buckets begin; with None, every bucket gets all of it
 Contents = Mapping[str, Array]
 
+_MISFIT = -(1 << 31)
+
 
 class Parcel(NamedTuple):
     """The file begins with a table that says, for each edge between buckets, where each lane is cut."""
@@ -98,18 +100,13 @@ def implied_spelling(values: Values, wanted: Mask | None = None) -> NumberFormat
 
 def lanes_of(values: Values, picks: Array, edges: Array | None, with_texts: bool) -> dict[str, Lane]:
     """These of the values. A lane that would say nothing is left out."""
-    by_value = {}
+    lanes: dict[str, Lane] = {}
     if values.has_number.any() or not values.has_text.any():
-        by_value["numbers"] = values.numbers
+        lanes["numbers"] = _numbers_at(values.numbers, picks), edges
     if values.shown_traits:
-        by_value["traits"] = values.traits
+        lanes["traits"] = values.traits[picks], edges
     if values.utc is not None:
-        by_value["utc"] = values.utc
-    found = {name: arrays.gather(np.ascontiguousarray(array), picks) for name, array in by_value.items()}
-    if (numbers := found.get("numbers")) is not None:
-        with np.errstate(invalid="ignore"):
-            found["numbers"] = short if ((short := numbers.astype(np.int32)) == numbers).all() else numbers
-    lanes: dict[str, Lane] = {name: (array, edges) for name, array in found.items()}
+        lanes["utc"] = values.utc[picks], edges
     if with_texts and values.has_text.any():
         offsets, heap = arrays.buffers(texts := arrays.taker(values.texts)(picks))
         lanes["lengths"] = narrowed(np.diff(offsets)), edges
@@ -117,6 +114,17 @@ def lanes_of(values: Values, picks: Array, edges: Array | None, with_texts: bool
         if texts.null_count:
             lanes["has_text"] = arrays.present(texts), edges
     return lanes
+
+
+def _numbers_at(numbers: Array, picks: Array) -> Array:
+    """These of the numbers, in four bytes each if all fit."""
+    with np.errstate(invalid="ignore"):
+        short = numbers.astype(np.int32)
+    if len(misfits := np.flatnonzero(short != numbers)) <= len(numbers) // 2:
+        short[misfits] = _MISFIT
+        if (found := arrays.gather(short, picks)).min(initial=0) > _MISFIT:
+            return found
+    return arrays.gather(np.ascontiguousarray(numbers), picks)
 
 
 def count_values(lanes: Contents) -> int:

@@ -18,11 +18,12 @@ from dqengine.ruleset.model import Ruleset, TableSpec
 from dqengine.table.clock import Clock
 from dqengine.table.column import Table
 from dqengine.table.names import ColumnNames
-from dqengine.table.reading import Need, Reading, Witnesses
+from dqengine.table.reading import Need, Reading
 
 if TYPE_CHECKING:
     from dqengine.checks.watch.memory import Store
     from dqengine.expr.expression import Expression
+    from dqengine.table.witnesses import Witnesses
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class TablePlan:
     expressions: dict[str, "Expression"] = field(default_factory=dict)
     not_run: dict[Place, str] = field(default_factory=dict)  # parts of the ruleset whose column is gone, and why
     described: list[dict[str, object]] | None = None  # how its files were read, if by other processes
-    derived_witnesses: dict[str, Witnesses] = field(default_factory=dict)  # where the source is one file of many
+    derived_witnesses: "dict[str, Witnesses]" = field(default_factory=dict)  # where the source is one file of many
 
     @property
     def named_columns(self) -> list[str]:

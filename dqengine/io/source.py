@@ -13,18 +13,8 @@ from dqengine.io.files import InputFile
 from dqengine.io.locations import Location
 from dqengine.redaction import redacted
 from dqengine.runtime import memory, parallel
-from dqengine.table.column import Column, Table, folded
+from dqengine.table.column import Table, folded
 from dqengine.table.reading import Reading, interpret
-from dqengine.table.values import Values
-
-
-class StoredValues(NamedTuple):
-    """What a header tells of a column whose file keeps a dictionary of its values."""
-
-    first: Values
-    distinct: int
-    held: int  # more than are distinct where each file of a glob has its own copy
-    bytes: int
 
 
 class Estimate(NamedTuple):
@@ -33,7 +23,6 @@ class Estimate(NamedTuple):
     costs_like: Literal["qvd", "csv", "parquet", "frame"]  # the readers whose costs `plan` has measured
     rows: int
     bytes: int  # of its records, or its text
-    columns: Mapping[str, StoredValues] | None = None  # without these, its first rows are sampled
 
 
 class Source(abc.ABC):
@@ -142,7 +131,7 @@ class Source(abc.ABC):
         def read_one(name: str) -> list[str] | RulesetError:
             try:
                 reading = (readings or {}).get(name, default)
-                notes = interpret_part(table.columns[name], replace(reading, delimiter=self.delimiter(name)))
+                notes = interpret(table.columns[name], replace(reading, delimiter=self.delimiter(name)))
                 table.columns[name].values.numbers_expected = readings is None or bool(reading.need)
                 return notes
             except RulesetError as error:
@@ -155,15 +144,6 @@ class Source(abc.ABC):
         table.notes += [note for outcome in outcomes if isinstance(outcome, list) for note in outcome]
         table.notes = [redacted(note) for note in (*table.notes, *self.lacking_notes())]
         return table
-
-
-def interpret_part(column: Column, reading: Reading) -> list[str]:
-    """Interpret a column that may be of only one of its table's files. Returns notes for the user."""
-    if reading.witnesses:
-        from dqengine.table import witnesses
-
-        witnesses.take_on(column, reading.witnesses)
-    return interpret(column, replace(reading, witnesses=None))
 
 
 def first_rows(sizes: Sequence[int], limit: int | None) -> list[int]:

@@ -5,7 +5,7 @@ A decision may look only at properties that `witnesses` lists. Otherwise the fil
 
 import enum
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,8 +15,11 @@ from dqengine.table import arrays, clock, compact_dates, display, equality, hint
 from dqengine.table.arrays import Array, Mask, Texts
 from dqengine.table.column import Column, Content
 from dqengine.table.parsing import Parsed
-from dqengine.table.values import CODE, DATE, DECIMALS, LONG, TIME, Held, Joined, Shown, Values
+from dqengine.table.values import CODE, DATE, DECIMALS, LONG, TIME, Held, Shown, Values
 from dqkernels.numbers import DECORATED, SEPARATED
+
+if TYPE_CHECKING:
+    from dqengine.table.witnesses import Witnesses
 
 
 class Need(enum.Flag):
@@ -29,14 +32,6 @@ class Need(enum.Flag):
 
 
 _MEASURED = Need.NUMBER | Need.DATE
-
-
-class Witnesses(NamedTuple):
-    """A value of each kind in the whole table, and how many rows hold that kind."""
-
-    values: Values
-    rows: Array
-    hints: frozenset[str] = frozenset()  # those of all the files
 
 
 @dataclass(frozen=True)
@@ -52,14 +47,14 @@ class Reading:
     decimal: str | None = None
     delimiter: str = ","
     sensitive: bool = False
-    witnesses: Witnesses | None = None  # where only one of the table's files is read
+    witnesses: "Witnesses | None" = None  # where only one of the table's files is read
     splits_codes: bool = True
 
 
 def interpret(column: Column, reading: Reading) -> list[str]:
     """Find the numbers and dates in a freshly loaded column. Returns notes for the user."""
     if reading.witnesses:
-        _take_on(column, reading.witnesses)
+        reading.witnesses.join(column)
     source, column.declared, column.sensitive = column.values, reading.type, reading.sensitive
     reader = _Reader(column, reading)
     if column.content is Content.TYPED:
@@ -96,15 +91,6 @@ def _interpret_typed(column: Column, reader: "_Reader") -> None:
         column.parsed = hints.with_long_numbers(values)
     if values is not source:
         column.values, column.stored = values, column.written
-
-
-def _take_on(column: Column, witnesses: Witnesses) -> None:
-    own = column.values
-    column.values, column.known_counts, column.unused = Joined([own, witnesses.values]), None, None
-    column.may_be_in_order, column.hints = False, witnesses.hints
-    column.values.format = witnesses.values.format
-    column.votes = np.append(np.zeros(own.size, np.int64), witnesses.rows)
-    column.stored = own if column.content is Content.TYPED else None
 
 
 def spelled_two_ways(texts: Texts, numbers: Array, traits: Array) -> tuple[Mask, Mask]:

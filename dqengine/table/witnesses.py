@@ -36,6 +36,22 @@ class Witnesses(NamedTuple):
     own_size: int
     own_places: Array
 
+    def join(self, column: Column) -> None:
+        """Give a freshly loaded column the votes of the whole table, and a value of each kind that it lacks."""
+        own, places = column.values, self.own_places
+        if own.size != self.own_size:  # a reader that is short of memory keeps more repeats, so the places have moved
+            places = np.full(len(places), -1)
+        lacking, column.hints = np.flatnonzero(places < 0), self.hints
+        if len(lacking) or own.format != self.values.format:
+            column.values = Joined([own, self.values.take(lacking)])
+            column.values.format = self.values.format
+            column.known_counts, column.unused, column.may_be_in_order = None, None, False
+            column.stored = own if column.content is Content.TYPED else None
+        if len(places):
+            column.votes = np.zeros(column.values.size, np.int64)
+            column.votes[places[places >= 0]] = self.rows[places >= 0]
+            column.votes[own.size :] = self.rows[lacking]
+
 
 def of(column: Column, reading: Reading) -> Witnesses:
     """The witnesses of a column that has been loaded, but not yet interpreted."""
@@ -82,23 +98,6 @@ def with_texts(agreed: Sequence[Witnesses], texts: Texts) -> list[Witnesses]:
     joined, none = Joined([agreed[0].values, Held(texts=texts)]), np.zeros(len(texts), np.int64)
     values, rows = joined.take(np.arange(joined.size)), np.append(agreed[0].rows, none)
     return [part._replace(values=values, rows=rows, own_places=np.append(part.own_places, none - 1)) for part in agreed]
-
-
-def take_on(column: Column, witnesses: Witnesses) -> None:
-    """Give a freshly loaded column the votes of the whole table, and a value of each kind that it lacks."""
-    own, places = column.values, witnesses.own_places
-    if own.size != witnesses.own_size:  # a reader that is short of memory keeps more repeats, so the places have moved
-        places = np.full(len(places), -1)
-    lacking, column.hints = np.flatnonzero(places < 0), witnesses.hints
-    if len(lacking) or own.format != witnesses.values.format:
-        column.values = Joined([own, witnesses.values.take(lacking)])
-        column.values.format = witnesses.values.format
-        column.known_counts, column.unused, column.may_be_in_order = None, None, False
-        column.stored = own if column.content is Content.TYPED else None
-    if len(places):
-        column.votes = np.zeros(column.values.size, np.int64)
-        column.votes[places[places >= 0]] = witnesses.rows[places >= 0]
-        column.votes[own.size :] = witnesses.rows[lacking]
 
 
 def _kinds(values: Values, rows: Array, spelling: Iterable[Array], reading: Reading) -> tuple[Array, Array, Array]:

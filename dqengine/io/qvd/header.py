@@ -217,7 +217,7 @@ def write(header: Header) -> bytes:
             ("BitOffset", field.bit),
             ("BitWidth", field.width),
             ("Bias", field.bias),
-            ("NumberFormat", list(zip(_FORMAT_ELEMENTS, astuple(field.format), strict=True))),
+            ("NumberFormat", list(zip(_FORMAT_ELEMENTS, vars(field.format).values(), strict=True))),
             ("NoOfSymbols", field.symbols),
             ("Offset", field.offset),
             ("Length", field.length),

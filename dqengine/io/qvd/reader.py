@@ -13,7 +13,7 @@ from dqengine.io.qvd.file import QvdFile
 from dqengine.io.qvd.header import Field
 from dqengine.io.qvd.symbols import Symbols
 from dqengine.io.qvd.walking import Run
-from dqengine.io.source import Estimate, Source, StoredValues, first_rows
+from dqengine.io.source import Estimate, Source, first_rows
 from dqengine.runtime import parallel, trace
 from dqengine.runtime.parallel import once
 from dqengine.table import hints
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from dqengine.io.qvd.bundle import Strand
 
 FEW_ROWS = 4096  # each pass over files of fewer rows would cost more than keeping their codes
-_SAMPLE_SYMBOLS = 1000
 _WORTH_A_THREAD = 1 << 16  # in bytes of symbols
 
 
@@ -105,15 +104,7 @@ class QvdSource(Source):
         return part
 
     def estimate(self) -> Estimate:
-        headers, columns = [qvd.header for qvd in self.qvds], {}
-        for name in self.names:
-            fields = self.fields(name)
-            qvd, most = max(zip(self.qvds, fields, strict=True), key=lambda pair: pair[1].symbols)
-            first, held = Symbols([Run(qvd, most, min(most.symbols, _SAMPLE_SYMBOLS))]), sum(f.symbols for f in fields)
-            # Where a file's rows repeat its values, the other files are taken to share them.
-            distinct = held if 2 * most.symbols > qvd.header.rows else most.symbols
-            columns[name] = StoredValues(first, distinct, held, sum(field.length for field in fields))
-        return Estimate("qvd", sum(h.rows for h in headers), sum(h.rows * h.record_size for h in headers), columns)
+        return Estimate("qvd", sum(self.sizes), self.size)
 
     def load(self, names: Collection[str], limit: int | None = None) -> Table:
         blocks = [Block(0, size) for size in first_rows(self.sizes, limit)]
