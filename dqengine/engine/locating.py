@@ -17,7 +17,7 @@ def relative_paths(source: Source) -> list[tuple[str, ...]]:
     """The parts of each file's path from the folder that they share."""
     paths = [file.path.absolute() for file in source.files]
     parts = [(path if isinstance(path, Path) else Path(str(path))).parts for path in paths]  # only the names count
-    shared = len(os.path.commonprefix([own[:-1] for own in parts]))
+    shared = len(Path(os.path.commonpath([Path(*folder) for folder in {own[:-1] for own in parts}])).parts)
     return [own[shared:] for own in parts]
 
 
