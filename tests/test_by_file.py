@@ -183,6 +183,21 @@ def test_a_second_spelling_in_another_file_is_noted(first, second, tmp_path):
     assert f'"{second}" and "{first}" are one key' in note
 
 
+@pytest.mark.parametrize("key", ["at", ["at", "site"]])
+def test_nanoseconds_stay_apart_in_a_range_where_only_one_table_has_any(key, tmp_path, monkeypatch):
+    monkeypatch.setattr(shuffle, "_WORTH_A_TASK", 1)
+    seconds = [(1_790_000_000 + n) * 10**9 for n in range(40)]
+    parts = {"t0": [at + 1 for at in seconds], "t1": seconds, "p": [*seconds, seconds[0] + 1]}
+    for name, nanos in parts.items():
+        table = pa.table({"at": pa.array(nanos, pa.timestamp("ns")), "site": ["x"] * len(nanos)})
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+    rules = {"Orphan": {"exists": key, "in": "p"}, "Twice": {"unique": key}}
+    tables = {"t": {"source": str(tmp_path / "t*.parquet"), "rules": rules}, "p": {"source": tmp_path / "p.parquet"}}
+    for per_file in (False, True):
+        found = dqengine.validate({"tables": tables}, per_file=per_file).tables["t"].rules
+        assert (found["Orphan"].failed, found["Twice"].failed) == (39, 0)
+
+
 def test_a_column_that_no_rule_reads_has_one_type_in_all_the_parquet_files(tmp_path):
     for n, values in enumerate([[1, 2], [2.5, 3], [None, None]]):
         write_qvd(tmp_path / f"t{n}.qvd", id=[n, n + 5], other=values)

@@ -2,17 +2,19 @@
 
 import pickle
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dqengine.engine.parcels import Lane, Parcel
+from dqengine.table.arrays import Array
 from dqengine.table.column import Table
 
 
-class Kept(NamedTuple):
+@dataclass(frozen=True)
+class Kept:
     """A parcel with one bucket for each column, and a last one for the rest of the table."""
 
     parcel: Parcel
@@ -27,7 +29,7 @@ class Kept(NamedTuple):
             pieces += [pickle.dumps(content, 5, buffer_callback=arrays.append), *(array.raw() for array in arrays)]
             counts.append(len(pieces))
         sizes, edges = np.array([len(piece) for piece in pieces]), np.array(counts)
-        starts = np.append(0, np.cumsum(-(-sizes // 8)))
+        starts = _starts(sizes)
         words = np.zeros(starts[-1], np.int64)
         for piece, start, size in zip(pieces, starts, sizes, strict=False):
             words[start:].view(np.uint8)[:size] = np.frombuffer(piece, np.uint8)
@@ -44,6 +46,11 @@ class Kept(NamedTuple):
     def _read(self, bucket: int) -> Any:
         lanes = self.parcel.read(range(bucket, bucket + 1))
         sizes, words = lanes["sizes"], lanes["words"]
-        starts = np.append(0, np.cumsum(-(-sizes // 8)))
+        starts = _starts(sizes)
         first, *arrays = (words[start:].view(np.uint8)[:size] for start, size in zip(starts, sizes, strict=False))
         return pickle.loads(first.tobytes(), buffers=[array.data for array in arrays])
+
+
+def _starts(sizes: Array) -> Array:
+    """Where pieces of these sizes begin, in whole words, so that their arrays come back aligned; and then their end."""
+    return np.append(0, np.cumsum(-(-sizes // 8)))

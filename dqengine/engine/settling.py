@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dqengine.checks.check import Check
@@ -72,5 +73,5 @@ def _shuffled(checks: Mapping[str, KeyCheck], table: Partitions, tables: Tables)
                 if any(part.has_texts(i) for part in (*own, *theirs[0]))
             }
             remarks = [remark for one in _shuffled(singles, table, tables).values() for remark in one.found.remarks]
-            settled[name] = answers._replace(found=answers.found._replace(remarks=remarks))
+            settled[name] = replace(answers, found=answers.found._replace(remarks=remarks))
     return settled

@@ -28,7 +28,7 @@ from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Blocks, Listed, Plain
 from dqengine.table.column import Column
 from dqengine.table.display import NumberFormat
-from dqengine.table.values import Held, Values
+from dqengine.table.values import FINE, Held, Joined, Values
 from dqkernels import routing
 
 T = TypeVar("T")
@@ -54,13 +54,15 @@ class Sent(NamedTuple):
     buckets: int
     empty: Key  # with no rows; it has the columns' names, and how their values are shown
     spellings: list[NumberFormat | None]  # for each column, the format that stands in for its texts
+    has_fine: list[bool]  # for each column of the key, whether it has fractions too fine for a double
     values: int | None  # how many the partition had, if its values are known by one of their rows
 
     def has_texts(self, column: int) -> bool:
         return f"{column} lengths" in self.parcel.lanes
 
 
-class Answers(NamedTuple):
+@dataclass(frozen=True)
+class Answers:
     """What a check has found in a whole table. Called on a partition, it fetches the answers for that one."""
 
     check: KeyCheck
@@ -171,7 +173,8 @@ def _send_key(key: Key, folder: Path, buckets: int, is_stable: bool) -> Sent:
     lanes |= {f"{i} {name}": lane for i, own in enumerate(by_column) for name, lane in own.items()}
     empty = [_emptied(column) for column in every]
     described = Key(empty[: len(key.columns)], carried=None if key.carried is None else empty[len(key.columns) :])
-    return Sent(Parcel.write(folder, buckets, lanes), len(places), buckets, described, spellings, size)
+    has_fine = [bool(column.values.shown_traits & FINE) for column in key.columns]
+    return Sent(Parcel.write(folder, buckets, lanes), len(places), buckets, described, spellings, has_fine, size)
 
 
 def _by_bucket(routes: Iterable[Array], wanted: Mask, buckets: int) -> tuple[Array, Array]:
@@ -195,7 +198,7 @@ def _first_rows(column: Column) -> Array:
     """For each value that a row holds, the first such row."""
     rows = np.zeros(column.values.size, np.int32)
     for block in reversed(Blocks(column.rows)):
-        rows[column.codes.read(block)[::-1]] = np.arange(block.stop - 1, block.start - 1, -1, np.int32)
+        rows[column.codes.read(block)[::-1]] = np.arange(block.stop - 1, block.start - 1, -1, dtype=np.int32)
     return rows
 
 
@@ -245,6 +248,9 @@ def _fetch(side: Sequence[Sent], buckets: range) -> _Fetched:
         order = np.argsort(np.repeat(np.arange(len(side)) << 32, np.diff(edges)) + places)
         places, columns = places[order], [_reordered(column, order) for column in columns]
     size = len(empty.columns)
+    for i in range(size):
+        if not columns[i].values.shown_traits & FINE and any(sent.has_fine[i] for sent in side):
+            columns[i] = _with_a_fine_fraction(columns[i])
     return _Fetched(Key(columns[:size], None, empty.carried and columns[size:], is_complete), places, edges)
 
 
@@ -269,6 +275,13 @@ def _reordered(column: Column, order: Array) -> Column:
     return replace(column, values=column.values.take(order), known_counts=counts)
 
 
+def _with_a_fine_fraction(column: Column) -> Column:
+    """Keys are compared more finely if both tables have such a value, so each range gets one that no row holds."""
+    witness = Held(np.array([0.5]), arrays.to_texts(np.array([0.5])), np.array([FINE], np.uint8))
+    counts = None if column.known_counts is None else np.pad(column.known_counts, (0, 1))
+    return replace(column, values=Joined([column.values, witness]), known_counts=counts)
+
+
 def _with_keys(function: Callable[..., T], *sides: _Fetched) -> T:
     return function(*(side.key for side in sides))
 
@@ -276,7 +289,7 @@ def _with_keys(function: Callable[..., T], *sides: _Fetched) -> T:
 def _answer(check: KeyCheck, folder: Path, own: _Fetched, *other: _Fetched) -> tuple[Parcel | None, Found]:
     """Run the check on one range of keys, and leave the unusual answers in the folder."""
     found = check.find(own.key, *(side.key for side in other))
-    unusual, parcel = np.flatnonzero(found.answers != check.usual_answer), None
+    unusual, parcel = np.flatnonzero(found.answers[: len(own.places)] != check.usual_answer), None
     if len(unusual):
         edges, answers = np.searchsorted(unusual, own.edges), parcels.narrowed(found.answers[unusual])
         lanes = {"places": (own.places[unusual], edges), "answers": (answers, edges)}
