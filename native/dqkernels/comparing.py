@@ -123,20 +123,6 @@ def unequal_texts(
 
 
 @kernel
-def fingerprint(data: Bytes, views: Ints, prints: OutInts) -> None:
-    """Mix each row's cell, which is given as a view of `data`, into the row's hash."""
-    for i in range(len(prints)):
-        first, second = views[2 * i], views[2 * i + 1]
-        state = _mix(prints[i] ^ second)
-        if second < 0:
-            at, last = first, first - second - 8
-            while at < last:
-                state, at = _mix(state ^ inner_word(data, at)), at + 8
-            first = inner_word(data, last)
-        prints[i] = _mix(state ^ first)
-
-
-@kernel
 def fingerprint_rows(data: Bytes, spans: Ints, width: int, positions: Ints, seed: int, prints: OutInts) -> None:
     """Hash each row's cells at these positions. `spans` is [row, column], flattened, with `width` columns."""
     for row in range(len(prints)):

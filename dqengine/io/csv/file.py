@@ -11,10 +11,11 @@ import numpy as np
 from dqengine.errors import counted
 from dqengine.io.csv import damage, fixed
 from dqengine.io.csv import layout as layouts
+from dqengine.io.csv import text as texts
 from dqengine.io.csv.options import CsvOptions
-from dqengine.io.csv.rows import NO_DELIMITER, Rows, Splitter
+from dqengine.io.csv.rows import NO_DELIMITER, Rows, Splitter, batch_rows
 from dqengine.io.csv.sample import is_remark
-from dqengine.io.csv.text import CHUNK, Chunked, Text, pieces_of
+from dqengine.io.csv.text import Chunked, Text, pieces_of
 from dqengine.io.csv.totals import LastRow, Verdict, is_statistic
 from dqengine.io.source import distinct_names
 from dqengine.runtime import parallel, progress
@@ -52,9 +53,15 @@ class TextFile:
         self.tally = Tally()
 
     @property
+    def _piece_bytes(self) -> int:
+        """Short cells get smaller pieces, so that a piece is about one batch, whatever the file's shape."""
+        likely = int(0.9 * self.layout.line_bytes * batch_rows(len(self.all_names)))
+        return min(max(likely, texts.CHUNK // 8), texts.CHUNK)
+
+    @property
     def is_small(self) -> bool:
         """Whether it has too few pieces for threads to share, and all its rows may be held at once."""
-        return isinstance(self.text, Text) and not self.text.is_packed and self.text.file.size <= 2 * CHUNK
+        return isinstance(self.text, Text) and not self.text.is_packed and self.text.file.size <= 2 * self._piece_bytes
 
     @contextlib.contextmanager
     def opened(self, prepare: Callable[[Rows], object] | None = None) -> Iterator[Iterator[Rows]]:
@@ -86,8 +93,8 @@ class TextFile:
         splitter = Splitter(file, layout.dialect, width, trim, 0, layout.row_width, heading, prepare_all)
         # Other texts are decoded as they are fetched, so how far ahead that goes must not depend on the threads.
         ahead = min(2 * parallel.threads() - 1, _MOST_AHEAD) if isinstance(self.text, Text) else 2
-        with contextlib.closing(pieces_of(self.text)) as pieces:
-            tracked = progress.track(pieces, label, file.size // CHUNK + 1) if label else pieces
+        with contextlib.closing(pieces_of(self.text, self._piece_bytes)) as pieces:
+            tracked = progress.track(pieces, label, file.size // self._piece_bytes + 1) if label else pieces
             with contextlib.closing(splitter.split(tracked, ahead if prepare else 0)) as batches:
                 yield batches
 

@@ -31,6 +31,7 @@ class Layout:
     doubtful_line: int  # the line of a row that may be units, or 0
     first_row: Row | None  # the first sound one
     header_may_be_data: bool  # whether a row of data could equal it, as in a table that holds only words
+    line_bytes: float  # on average, at the top
 
 
 def find(text: Chunked, options: CsvOptions) -> Layout:
@@ -85,6 +86,7 @@ def find(text: Chunked, options: CsvOptions) -> Layout:
         doubtful_line=first_line if units is None else 0,
         first_row=sound[0] if sound else None,
         header_may_be_data=bool(sound) and not header.is_unlike_the_rest(top, sound),
+        line_bytes=len(start) / max(start.count(b"\n"), start.count(b"\r"), 1),
     )
 
 

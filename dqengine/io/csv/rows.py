@@ -20,12 +20,12 @@ from dqengine.table import arrays
 from dqengine.table.arrays import Array
 from dqengine.table.dictionary import MOST_BYTES
 from dqengine.table.encoding import Cells
-from dqkernels import delimited, spans
+from dqkernels import delimited
 
 MAX_ROW_BYTES = 128 << 20
 NO_DELIMITER = "\n"  # a line break ends a cell anyway
 _CELLS = 7 << 16  # in a batch; at 4 MB its spans would get pages of 2 MB, which a small file would not fill
-_MOST_BATCHES = 6  # that are split ahead in one piece, since many short lines in a wide table take much room
+_MOST_BATCHES = 4  # that are split ahead in one piece, since many short lines in a wide table take much room
 _SPARE_ROWS = 64  # so that a batch has room for some rows, however wide they are
 _FOOTER_BYTES = 1 << 13
 
@@ -65,12 +65,6 @@ class Rows(Cells):
         """Up to the last that holds anything."""
         own, data = self.spans[row, : self.facts[delimited.FILLED, row]].view(np.int32).tolist(), self.data.data
         return [str(data[at : at + size], "utf-8", "replace") for at, size in zip(own[::2], own[1::2], strict=True)]
-
-    def views(self, position: int) -> Array:
-        """One column, as `spans.to_views` gives it."""
-        own, views = self.spans[:, position], np.empty(2 * len(self), np.int64)
-        spans.to_views(self.data, starts := own & 0xFFFFFFFF, starts + (own >> 32), views)
-        return views
 
 
 class _Batch(NamedTuple):
@@ -145,19 +139,20 @@ class Splitter:
     def _batches(self, text: Array, final: bool) -> Iterator[_Batch]:
         width = self._width
         while len(text):
-            room = min(_CELLS // (width + 3), len(text) // width) + _SPARE_ROWS
+            room = min(batch_rows(width), len(text) // width) + _SPARE_ROWS
             found = self._buffers.empty((room, width), np.int64)
             facts = self._buffers.empty((delimited.FACTS, room), np.int32)
             scratch = np.empty(max(16 * width, 4096), np.int32)
-            outputs = found.ravel(), facts.ravel(), scratch
+            (delimiter, quote, escape), (usual, heading) = self._marks, self._usual
             count, used, lines, open_quote, is_escaped, are_ordinary = delimited.tokenise(
-                text[:MOST_BYTES], final, *self._marks, self._trim, *self._usual, *outputs
-            )
+                text[:MOST_BYTES], final, delimiter, quote, escape, self._trim, usual, heading,
+                found.ravel(), facts.ravel(), scratch,
+            )  # fmt: skip
             rows, text = Rows(text[:used], found[:count], facts[:, :count], are_ordinary=are_ordinary), text[used:]
             if is_escaped:  # in a copy, since the text may have to be split again
                 rows.data, escaped = self._buffers.empty((used,), np.uint8), rows.data
                 rows.data[:] = escaped
-                delimited.unescape(rows.data, rows.spans.ravel(), *self._marks)
+                delimited.unescape(rows.data, rows.spans.ravel(), delimiter, quote, escape)
             yield _Batch(rows, lines, open_quote)
             if count < room:
                 return
@@ -197,6 +192,11 @@ class Splitter:
     def _goes_on(self, text: Array) -> bool:
         blank = f"{self._dialect.delimiter} \r\n".encode()
         return bool(text[_FOOTER_BYTES : _FOOTER_BYTES + 64].tobytes().strip(blank))
+
+
+def batch_rows(width: int) -> int:
+    """A row's facts take as much room as three cells."""
+    return _CELLS // (width + 3)
 
 
 def quote_advice(dialect: Dialect, text: Array) -> str:

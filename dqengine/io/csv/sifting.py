@@ -50,13 +50,12 @@ def _tapped(source: Any, tap: Callable[[Rows], Rows], prepare: _Prepare) -> Sour
 
 def fingerprinted(source: Any, names: Sequence[str], seed: int, prints: list[Array]) -> Source:
     """The same source for one reading, which also adds each batch's fingerprints of these columns to the list."""
-    positions = [source._files[0].all_names.index(name) for name in names]
+    positions = np.array([source._files[0].all_names.index(name) for name in names], np.int64)
 
     def fingerprints(rows: Rows) -> Array:
         if fingerprints not in rows.found:
-            rows.found[fingerprints] = found = np.full(len(rows), seed, np.int64)
-            for position in positions:
-                comparing.fingerprint(rows.data, rows.views(position), found)
+            rows.found[fingerprints] = found = np.empty(len(rows), np.int64)
+            comparing.fingerprint_rows(rows.data, rows.spans.ravel(), rows.spans.shape[1], positions, seed, found)
         return rows.found[fingerprints]
 
     def tap(rows: Rows) -> Rows:
