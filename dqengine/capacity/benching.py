@@ -41,9 +41,11 @@ def measure(folder: Path, seconds: float) -> Calibration:
         starts.append(rehearse(least))
         for count, done in progress.track(runs.items(), "Measuring", len(runs)):
             done.append(rehearse(job | {"threads": count}))
-    start, one, many = map(Figures.median, (starts, runs[1], runs[threads]))
-    gain = (one.total_seconds - start.total_seconds) / max(many.total_seconds - start.total_seconds, 0.001)
-    errors = [abs(run.total_seconds / many.total_seconds - 1) for run in runs[threads]]
+    # Whatever disturbs a run slows it, so the fastest runs are the ones to compare.
+    fixed, one, many = (min(run.total_seconds for run in some) for some in (starts, runs[1], runs[threads]))
+    gain = (one - fixed) / max(many - fixed, 0.001)
+    start, usual = Figures.median(starts), Figures.median(runs[threads])
+    errors = [abs(run.total_seconds / usual.total_seconds - 1) for run in runs[threads]]
     return Calibration(
         dqengine=__version__,
         measured=dt.date.today(),
