@@ -16,7 +16,7 @@ from dqengine.checks.rule import RULES, Dimension, ValueRule
 from dqengine.errors import Quoting, RulesetError
 from dqengine.io import export
 from dqengine.runtime.models import BeforeValidator, Field
-from dqengine.table import arrays
+from dqengine.table import arrays, equality
 from dqengine.table.arrays import Mask
 from dqengine.table.clock import Clock
 from dqengine.table.column import Column
@@ -49,8 +49,11 @@ class CustomRule(ValueRule):
     def fails(self, column: Column, now: Clock) -> Mask:
         fails, held = np.zeros(column.values.size, np.bool_), np.flatnonzero(column.held > column.values.missing)
         if len(held):
-            encoded = export.typed_values(column).take(held).dictionary_encode()
-            fails[held] = self._ask(encoded.dictionary, column)[encoded.indices.to_numpy()]
+            typed = export.typed_values(column).take(held)
+            (at, first), is_first = equality.repeats(_as_bytes(typed)), np.ones(len(held), np.bool_)
+            is_first[at] = False
+            fails[held[is_first]] = self._ask(typed.filter(is_first) if len(at) else typed, column)
+            fails[held[at]] = fails[held[first]]
         return fails
 
     def _ask(self, values: pa.Array, column: Column) -> Mask:
@@ -82,6 +85,15 @@ class CustomRule(ValueRule):
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker of a cluster gets the function itself, and builds the class anew."""
         return _rebuilt, (self.kind, self.usual_dimension, type(self).function), self.__getstate__()
+
+
+def _as_bytes(values: pa.Array) -> arrays.Texts:
+    """Values of any one type as texts that are equal where they are, which our hash tables take on all cores."""
+    if values.type == arrays.TEXT:
+        return values
+    width = values.type.byte_width
+    offsets = np.arange(values.offset, values.offset + len(values) + 1) * width
+    return arrays.from_buffers(offsets, np.frombuffer(values.buffers()[1], np.uint8))
 
 
 def rule(name: str, *, dimension: Dimension = "validity") -> Callable[[F], F]:
