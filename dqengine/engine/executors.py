@@ -96,7 +96,9 @@ class Dask:
         seen = time.monotonic()
         while True:
             with contextlib.suppress(TimeoutError):
-                return future.result(timeout=min(5, IDLE_SECONDS))
+                # The wait is apart from the fetch, since a fetch that times out can break Dask's next one.
+                future.exception(timeout=min(5, IDLE_SECONDS))
+                return future.result(timeout=IDLE_SECONDS)
             if future.status == "error":  # the TimeoutError came from the task, and not from our wait
                 return future.result()
             if self.client.nthreads():
