@@ -55,7 +55,7 @@ class Dependency:
 def _pairs(codes: Array) -> tuple[Array, Array]:
     """Pairs of rows that hold the same value. They are shuffled first, since neighbours agree for other reasons."""
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(codes != MISSING))
-    order = shuffled[np.argsort(codes[shuffled].astype(np.uint16), kind="stable")]  # a sample's codes are short
+    order = shuffled[np.argsort(codes[shuffled].astype(np.uint16), kind="stable")]  # a sample has under 65,536 values
     equal = np.flatnonzero(codes[order[1:]] == codes[order[:-1]])
     chosen = equal[:: max(1, len(equal) // _PAIRS)] if len(equal) >= _FEWEST_REPEATS else equal[:0]
     return order[chosen], order[chosen + 1]

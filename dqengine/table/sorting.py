@@ -32,13 +32,13 @@ def in_order(
     Keys that differ only in their `low_bits` go into the same piece. The pieces do not depend on the count of threads.
     """
     keys, parts = np.empty(size, key_type(bits)), arrays.slices(size)
-
     stride = max(1, size // (_SAMPLED * min(len(parts), _MOST_PIECES) or 1))
 
     def sort(part: slice) -> Array:
         keys[part] = keys_of(part)
         keys[part].sort()
-        return keys[part][part.start // arrays.STEP * 7919 % stride :: stride].copy()  # each samples other ranks
+        first = part.start // arrays.STEP * 7919 % stride  # a prime, so that the slices give keys of different ranks
+        return keys[part][first::stride].copy()
 
     samples = parallel.each(sort, parts)
     if len(parts) < 2:

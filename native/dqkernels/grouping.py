@@ -60,7 +60,7 @@ def count_shared(these: Ints, those: Ints) -> int:
     i = j = shared = 0
     while i < len(these) and j < len(those):
         mine, theirs = np.uint64(these[i]), np.uint64(those[j])
-        i, j, shared = i + (mine <= theirs), j + (mine >= theirs), shared + (mine == theirs)
+        i, j, shared = i + int(mine <= theirs), j + int(mine >= theirs), shared + int(mine == theirs)
     return shared
 
 
