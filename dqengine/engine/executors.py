@@ -18,6 +18,7 @@ T = TypeVar("T")
 CONNECT_SECONDS, IDLE_SECONDS = 10, 120  # how long to wait for the scheduler, and for a cluster with no workers
 MOST_ROOM = 2 << 30  # a larger task would only take longer to retry
 _TASKS_SHARE, _MOST_SHARED = 0.6, 4 << 30  # of memory, for the tasks that run side by side in this process
+_SENT_TOGETHER = 16  # tasks; each message costs the scheduler several milliseconds
 _WORKERS_SHARE = 0.65  # Dask pauses a worker at 0.8 of its memory
 
 
@@ -81,7 +82,8 @@ class Dask:
         futures: list[Any] = []
         try:
             with _explained():
-                futures += (self.client.submit(functools.partial(self._on_worker, task), pure=False) for task in tasks)
+                for start in range(0, len(tasks), _SENT_TOGETHER):
+                    futures += self.client.map(self._on_worker, tasks[start : start + _SENT_TOGETHER], pure=False)
             for future in futures:
                 if isinstance(outcome := self._outcome(future).content, DQError):
                     raise outcome

@@ -99,7 +99,9 @@ class Symbols(Values):
         if decoded.texts is not None and not self.has_number.any():
             return Held(texts=arrays.take(self.texts, indices), number_format=self.format)
         if decoded.texts is not None or self._kept_texts is not None or len(indices) > self.size // 100 + _FEW:
-            return super().take(indices)
+            if "traits" in vars(self) or 2 * len(indices) > self.size or not decoded.met & symbols.NOT_DIGITS:
+                return super().take(indices)
+            return spelled(self.numbers[indices], arrays.take(self.texts, indices), self.format)  # parses only these
         is_symbol = self.has_number[indices] | self.has_text[indices]
         wanted, places = np.unique(indices[is_symbol], return_inverse=True)
         if not len(wanted):
