@@ -1,15 +1,7 @@
 """Helpers on runs of bytes, a word at a time."""
 
-import numpy as np
-
 from dqkernels.intrinsics import inner_word, prefetch, put_word, word
-from dqkernels.kernel import Bytes, Ints, OutBytes, OutInts, helper, kernel
-
-# A view describes a run of bytes in two words. A run of up to INLINE bytes is held in the view itself, with its length
-# in the second word's fourth byte, so most cells are looked up without reading the text again. For a longer run, the
-# words are its start and its negated length.
-INLINE = 11
-_KEPT = (-(np.arange(16) < np.arange(INLINE + 1)[:, None]).astype(np.int8)).view(np.int64).ravel()  # masks, by length
+from dqkernels.kernel import Bytes, Ints, OutBytes, helper, kernel
 
 
 @helper
@@ -35,23 +27,6 @@ def same(a: Bytes, at: int, b: Bytes, to: int, length: int) -> bool:
     while done < length - 8:
         differ, done = differ | inner_word(a, at + done) ^ inner_word(b, to + done), done + 8
     return differ == 0
-
-
-@helper
-def view(data: Bytes, start: int, length: int) -> tuple[int, int]:
-    if length > INLINE:
-        return start, -length
-    if start + 16 <= len(data):
-        first, second = inner_word(data, start), inner_word(data, start + 8)
-    else:
-        first, second = word(data, start), word(data, start + 8)
-    return first & _KEPT[2 * length], second & _KEPT[2 * length + 1] | length << 24
-
-
-@kernel
-def to_views(data: Bytes, starts: Ints, ends: Ints, views: OutInts) -> None:
-    for i in range(len(starts)):
-        views[2 * i], views[2 * i + 1] = view(data, starts[i], ends[i] - starts[i])
 
 
 @kernel
