@@ -15,6 +15,7 @@ import support
 from dqengine import FileError
 from dqengine.runtime import parallel
 from dqengine.table.dictionary import Dictionary, look_up, spans_of
+from dqengine.table.encoding import Encoder
 from support import file_with
 
 PLAIN = {"delimiter": ",", "header": 1, "totals": False}
@@ -91,6 +92,19 @@ def test_small_files_keep_their_order(tmp_path, threads, pieces_of):
     for file in range(12):
         file_with(tmp_path, f"t{file:02}.csv", "n,x\n" + "".join(f"{50 * file + n},v{n}\n" for n in range(50)))
     assert validate(tmp_path / "t*.csv", {}, threads=threads).flagged()["n"].to_pylist() == list(range(600))
+
+
+def test_a_file_that_is_rewritten_between_two_pieces_is_refused(tmp_path, pieces_of, monkeypatch):
+    path, add = file_with(tmp_path, "t.csv", "n,x\n" + "1,a\n" * 500), Encoder.add
+
+    def rewrite_then_add(*arguments):
+        path.write_text("n,x\n" + "22,b\n" * 500)
+        add(*arguments)
+
+    pieces_of(100)
+    monkeypatch.setattr(Encoder, "add", rewrite_then_add)
+    with pytest.raises(FileError, match="changed while it was being read"):
+        validate(path, {"R": {"required": "x"}}, threads=2)
 
 
 def test_row_numbers_may_outgrow_32_bits(tmp_path, pieces_of):

@@ -22,7 +22,7 @@ class Parsed(NamedTuple):
 
     @property
     def found(self) -> Mask:
-        return ~np.isnan(self.numbers)
+        return np.equal(self.numbers, self.numbers)
 
 
 _PADDED = numbers.LONG | numbers.DECIMALS  # a long whole number with zero decimals, as in 1234567890123456.00
@@ -143,28 +143,34 @@ def spells_numbers(fmt: str) -> bool:
 
 def could_be_dates(texts: Texts) -> Mask:
     """A quick test, so that most names and codes are tried on no pattern: a date begins with a digit or a month."""
-    starts = arrays.first_bytes(texts)
-    if (named := np.isin(starts, list(b"JFMASONDjfmasond"))).any():
-        named &= arrays.first_bytes(texts, after=1) >= ord("A")  # which rules out codes such as A-17 and D0042
-    return named | np.isin(starts, list(b" 0123456789"))
+
+    def test(part: slice) -> Mask:
+        starts = arrays.first_bytes(texts[part])
+        if (named := np.isin(starts, list(b"JFMASONDjfmasond"))).any():
+            named &= arrays.first_bytes(texts[part], after=1) >= ord("A")  # this rules out codes such as A-17 and D0042
+        return named | np.isin(starts, list(b" 0123456789"))
+
+    return arrays.computed(test, len(texts))
 
 
 def parse_dates(texts: Texts, patterns: list[DatePattern], zone: str = "UTC") -> Parsed:
     """Day numbers on the zone's wall clock, by the first pattern that each text matches."""
-    micros, shows = np.zeros(len(texts), np.int64), np.zeros(len(texts), np.uint8)
+    days, shows = np.empty(len(texts)), np.zeros(len(texts), np.uint8)
     offsets, heap = arrays.buffers(texts)
 
-    def parse(part: slice) -> None:
+    def parse(part: slice) -> Array:
+        """Returns the instants of the texts that have an offset."""
+        micros = np.zeros(len(own := shows[part]), np.int64)
         for pattern in patterns:
-            if not shows[part].all():
-                dates.parse_dates(offsets[part.start :], heap, np.array(pattern), micros[part], shows[part])
+            if not own.all():
+                dates.parse_dates(offsets[part.start :], heap, np.array(pattern), micros, own)
+        if texts.null_count:
+            own[~arrays.present(texts[part])] = 0
+        days[part] = np.where(own, clock.to_days(micros), np.nan)
+        return micros[(own & dates.ZONED) != 0]
 
-    parallel.in_slices(parse, len(texts))
-    if texts.null_count:
-        shows[~arrays.present(texts)] = 0
-    days = arrays.computed(lambda part: np.where(shows[part], clock.to_days(micros[part]), np.nan), len(texts))
     utc = None
-    if (zoned := (shows & dates.ZONED) != 0).any():
-        utc = np.where(zoned, days, np.nan)
-        days[zoned] = clock.local_days(micros[zoned], zone)
+    if len(instants := np.concatenate(parallel.in_slices(parse, len(texts)))):
+        utc = np.where(zoned := (shows & dates.ZONED) != 0, days, np.nan)
+        days[zoned] = clock.local_days(instants, zone)
     return Parsed(days, shows & (dates.DATE | dates.TIME), utc)

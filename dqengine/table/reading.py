@@ -150,7 +150,7 @@ class _Reader:
                 return Shown(numbers)  # their text need not be kept
             utc = None
             rest = np.isnan(numbers) & arrays.present(texts)
-            if rest.any() and self.reading.type not in ("number", "integer"):
+            if rest.any() and self.reading.type not in ("number", "integer") and self._may_have_dates(texts, rest):
                 days = self._dates(arrays.those(texts, rest), rest)
                 numbers[rest], traits[rest] = days.numbers, days.shows
                 utc = None if days.utc is None else spread(days.utc, rest, np.nan)
@@ -182,16 +182,19 @@ class _Reader:
         return numbers, shows
 
     def _choose_decimal(self, texts: Texts, point: Parsed) -> Parsed:
-        if not point.shows.any() and np.count_nonzero(point.found) + texts.null_count == len(texts):
+        by_point = point.found
+        if not point.shows.any() and np.count_nonzero(by_point) + texts.null_count == len(texts):
             return point
-        plain = point.found & ((point.shows & DECORATED) == 0)
+        plain = by_point & ((point.shows & DECORATED) == 0)
         unsettled = arrays.present(texts) & ~plain
         delimiter = self.reading.delimiter
         if not unsettled.any() and (delimiter != ";" or not (point.shows & SEPARATED).any()):
             return point
         comma = parsing.parse_numbers(texts, ",")
-        either = point.found & comma.found & (point.numbers != comma.numbers)
-        for_point, for_comma = point.found & ~comma.found, comma.found & ~point.found
+        if not ((by_comma := comma.found).any() or by_point.any()):
+            return point
+        either = by_point & by_comma & (point.numbers != comma.numbers)
+        for_point, for_comma = by_point & ~by_comma, by_comma & ~by_point
         # Except in semicolon files, 1.234 is a vote for the decimal point, unless a value like 1.234,5 also occurs.
         if delimiter != ";":
             grouped = pc.match_substring_regex(arrays.those(texts, for_comma), r"\..*,")
@@ -203,11 +206,15 @@ class _Reader:
         if verdict < 0:
             return comma
         if verdict == 0 and (doubtful := self._in_doubt(either | for_point | for_comma)).any():
-            if self.reading.need and (self.wants_number or self._mostly(point.found | comma.found)):
+            if self.reading.need and (self.wants_number or self._mostly(by_point | by_comma)):
                 raise self._ambiguous(texts, doubtful, "a decimal point or a decimal comma", _SET_DECIMAL)
             if either.any():
                 return Parsed(np.full(len(texts), np.nan), np.zeros(len(texts), np.uint8))
         return point
+
+    def _may_have_dates(self, texts: Texts, where: Mask) -> bool:
+        """A quick look, which spares a column of names or keys from being copied and tried on any pattern."""
+        return self.wants_date or bool(self.reading.locale) or bool((parsing.could_be_dates(texts) & where).any())
 
     def _dates(self, texts: Texts, where: Mask) -> Parsed:
         """Read the texts that are not numbers. `where` places them among the column's values."""
