@@ -5,6 +5,7 @@ add the texts that were not found, so the codes never depend on the threads. Las
 """
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -25,8 +26,8 @@ from dqkernels import interning, numbers
 LACKING = -1  # the position of a column that a batch does not have; its cells are empty
 _MANY_NEW = 500  # a column with this many new texts in a batch is worth handing to another thread
 _FEW_THREADS = 4  # with more, one is likely to be free to add a batch's new texts while the next batch is fetched
-_LONG_STEP = 1 << 19
-_MOST_UNSTORED = 16  # batches
+_LONG_STEP = 1 << 19  # rows, for a job that does very little with each
+_MOST_UNSTORED = 16  # how many batches may wait to be stored
 
 
 @dataclass
@@ -42,17 +43,10 @@ class Cells:
         return len(self.spans)
 
     def where(self, keep: Array | slice) -> Self:
-        """The rows in a slice, in a mask or at some indices."""
-        kept = object.__new__(type(self))
-        vars(kept).update(vars(self))
-        if isinstance(keep, slice):
-            kept.spans, kept.found = self.spans[keep], {key: some[..., keep] for key, some in self.found.items()}
-        else:
-            rows = np.flatnonzero(keep) if keep.dtype == np.bool_ else keep
-            kept.spans, kept.found = (
-                self.spans.take(rows, 0),
-                {k: some.take(rows, -1) for k, some in self.found.items()},
-            )
+        """The rows in a slice, or at some indices."""
+        kept = copy.copy(self)
+        kept.spans = self.spans[keep] if isinstance(keep, slice) else self.spans.take(keep, 0)
+        kept.found = {key: some[..., keep] for key, some in self.found.items()}
         return kept
 
 
@@ -210,15 +204,14 @@ class Encoder:
                 continue
             searched.append(i)
             if unknown:
-                inserts.append(
-                    (unknown, i, functools.partial(dictionary.insert, cells.data, spans, position, codes[i]))
-                )
+                job = functools.partial(dictionary.insert, cells.data, spans, position, codes[i])
+                inserts.append((unknown, i, job))
         inserts.sort(reverse=True)  # the dearest first, so that the threads finish together
         long = [job for unknown, _, job in inserts if unknown >= _MANY_NEW]
         short = [job for *_, job in inserts[len(long) :]]
         self._unstored = functools.partial(self._store, codes, searched, expected, jobs)
         if parallel.threads() > _FEW_THREADS:
-            self._inserting.start([*long, *[functools.partial(_do_all, short)] * bool(short)])
+            self._inserting.start([*long, functools.partial(_do_all, short)] if short else long)
         else:
             self._inserting.start(long[1:])
             _do_all(long[:1] + short)
@@ -236,7 +229,8 @@ class Encoder:
             jobs.append(functools.partial(interning.squeeze_columns, codes.ravel(), size, np.array(places, np.int64)))
         while len(self._storing) >= min(parallel.threads(), _MOST_UNSTORED):
             self._storing.next_result()
-        self._storing.start([functools.partial(_do_all, jobs)])
+        # The kernel has only the addresses of the columns' arrays, so its job keeps them alive.
+        self._storing.start([functools.partial(_do_all, jobs, held=self.columns)])
 
     def _laid_out(self, cells: Cells, positions: Sequence[int] | None) -> tuple[Array, Sequence[int]]:
         spans = np.ascontiguousarray(cells.spans)
@@ -250,7 +244,7 @@ def _packed_bytes(rows: int, width: int) -> int:
     return 8 * (rows * width // 64 + 2)
 
 
-def _do_all(jobs: Sequence[Callable[[], None]]) -> None:
+def _do_all(jobs: Sequence[Callable[[], None]], held: object = None) -> None:
     for job in jobs:
         job()
 

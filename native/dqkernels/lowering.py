@@ -252,7 +252,7 @@ def _array(context: Any, builder: Any, kind: Any, address: Any, size: Any) -> An
 def _define_array_at(function: Callable[..., Any], item: Any) -> None:
     """An overload may not return an array, so this goes to numba's lower level."""
     kind = types.Array(item, 1, "C")
-    type_callable(function)(lambda _: lambda address, size: kind)  # type: ignore[no-untyped-call]
+    type_callable(function)(lambda _: lambda address, size: kind)
     lower_builtin(function, types.int64, types.int64)(
         lambda context, builder, _, values: _array(context, builder, kind, *values)
     )

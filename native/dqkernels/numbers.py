@@ -143,7 +143,7 @@ def parse_numbers(offsets: Ints, heap: Bytes, decimal: int, numbers: OutFloats, 
 
 
 @helper
-def _eight_digits(text: int, length: int) -> int:
+def eight_digits(text: int, length: int) -> int:
     """The number that up to 8 bytes spell, or -1."""
     digits = (text ^ _ZEROS) << 4 * (8 - length) << 4 * (8 - length)
     if (digits | (digits & 0x0F0F0F0F0F0F0F0F) + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F:
@@ -163,8 +163,8 @@ def parse_counts(data: Bytes, spans: Ints, width: int, counts: OutInts) -> bool:
         first = word(data, start)
         if length > _COUNT_DIGITS or (length > 1 and first & 255 == 48):
             return False
-        high = _eight_digits(first, min(length, 8))
-        low = _eight_digits(word(data, start + 8), length - 8) if length > 8 else 0
+        high = eight_digits(first, min(length, 8))
+        low = eight_digits(word(data, start + 8), length - 8) if length > 8 else 0
         if high < 0 or low < 0:
             return False
         counts[row] = high * _WHOLE_POWERS[max(length - 8, 0)] + low if length else -1

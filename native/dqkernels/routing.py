@@ -4,6 +4,7 @@ import numpy as np
 
 from dqkernels.intrinsics import as_bits, shift_right, word, wrapping_multiply
 from dqkernels.kernel import Bytes, Floats, Int32s, Ints, OutInt32s, OutInts, helper, kernel
+from dqkernels.numbers import eight_digits
 
 
 @kernel
@@ -42,17 +43,6 @@ def sort_into_buckets(hashes: Int32s, wanted: Bytes, edges: OutInts, places: Out
             edges[bucket] += 1
 
 
-@helper
-def _digits(heap: Bytes, start: int, length: int) -> int:
-    """The number that these 1 to 8 bytes spell, or -1 if one of them is no digit."""
-    digits = wrapping_multiply(word(heap, start) ^ 0x3030303030303030, 1 << 64 - 8 * length)
-    if (digits | (digits & 0x0F0F0F0F0F0F0F0F) + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F:
-        return -1
-    pairs = shift_right(wrapping_multiply(digits, 10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
-    fours = shift_right(wrapping_multiply(pairs, 100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
-    return shift_right(wrapping_multiply(fours, 10_000 << 32 | 1), 32)
-
-
 @kernel
 def are_own_digits(numbers: Floats, offsets: Ints, heap: Bytes, wanted: Bytes) -> bool:
     """Whether each wanted text is just the digits of its number, with no leading zero and at most 14 in all."""
@@ -63,7 +53,7 @@ def are_own_digits(numbers: Floats, offsets: Ints, heap: Bytes, wanted: Bytes) -
         if not 0 < length <= 14 or (heap[start] == 48 and length > 1):
             return False
         extra = max(length - 8, 0)
-        high, low = _digits(heap, start, extra) if extra else 0, _digits(heap, start + extra, length - extra)
+        high, low = eight_digits(word(heap, start), extra), eight_digits(word(heap, start + extra), length - extra)
         if high < 0 or low < 0 or high * 100_000_000 + low != numbers[i]:
             return False
     return True

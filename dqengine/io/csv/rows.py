@@ -56,9 +56,10 @@ class Rows(Cells):
         return self.first_line + int(self.facts[delimited.LINE, row])
 
     def where(self, keep: Array | slice) -> Self:
+        """The rows in a slice or in a mask."""
+        keep = keep if isinstance(keep, slice) else np.flatnonzero(keep)
         kept = super().where(keep)
-        is_mask = not isinstance(keep, slice) and keep.dtype == np.bool_
-        kept.facts, kept.may_be_last = self.facts.compress(keep, 1) if is_mask else self.facts[:, keep], True
+        kept.facts, kept.may_be_last = self.facts[:, keep], True
         return kept
 
     def cells(self, row: int) -> list[str]:

@@ -358,7 +358,7 @@ def _rest_of_line(stream: BinaryIO, size: int) -> bytes:
 
 
 def _next_byte(stream: BinaryIO) -> bytes:
-    return stream.peek(1)[:1]  # type: ignore[attr-defined, no-any-return]
+    return stream.peek(1)[:1]  # type: ignore[attr-defined]
 
 
 class _Borrowed:
