@@ -28,7 +28,7 @@ from dqengine.io.qvd.symbols import expect_both_halves
 from dqengine.runtime import memory, parallel, progress
 from dqengine.table import arrays, parsing, witnesses
 from dqengine.table.codes import Listed
-from dqengine.table.column import Column, Content, Malformed, count_rows
+from dqengine.table.column import Column, Content, Malformed, Table, count_rows
 from dqengine.table.reading import Need, spelled_two_ways
 from dqengine.table.values import CODE, Held
 from dqengine.table.witnesses import Witnesses
@@ -214,21 +214,29 @@ def _on_file(task: Callable[..., T], file: File, *arguments: Any) -> T:
 
 
 def _survey(file: File, names: Collection[str], decided: Collection[str], keep_in: Path | None) -> Survey:
-    """A text file's cells always need witnesses. Other columns need them only if they are among the `decided`."""
-    table = (file.plan.source.kept or file.plan.source.load)(names)
-    needy = [c for c in table.columns.values() if c.content is Content.CELLS or c.name in decided]
+    source = file.plan.source
+    is_typed = any(source.sizes)  # a file whose header counts its rows also tells what each column holds
+    table = source.load(names, limit=0) if is_typed else (source.kept or source.load)(names)
+    found = {name: witnesses.none_of(column) for name, column in table.columns.items()}
+    if is_typed:
+        table = source.load([column.name for column in _needy(table, decided)])
+    needy = _needy(table, decided)
     for column in needy:
         expect_both_halves(column.values)
     count_rows(needy)
-    kept = Kept.of(table, file.plan.source.names, keep_in) if keep_in else None
+    kept = Kept.of(table, source.names, keep_in) if keep_in else None
     chosen = parallel.each(lambda column: witnesses.of(column, file.plan.reading(column.name)), needy)
-    found = {name: witnesses.none_of(column) for name, column in table.columns.items()}
     found |= {column.name: some for column, some in zip(needy, chosen, strict=True)}
     if file.plan.name not in file.run.checked:  # a table with rules has its scan look for damage
-        file.plan.source.verify()
+        source.verify()
     cells = [name for name, column in table.columns.items() if column.content is Content.CELLS]
     malformed = table.malformed.note() if table.malformed else None
-    return Survey(table.rows, found, cells, malformed, table.notes, file.plan.source.describe(), kept)
+    return Survey(table.rows, found, cells, malformed, table.notes, source.describe(), kept)
+
+
+def _needy(table: Table, decided: Collection[str]) -> list[Column]:
+    """The columns that need witnesses: a text file's cells always, and others only if they are among the `decided`."""
+    return [column for name, column in table.columns.items() if column.content is Content.CELLS or name in decided]
 
 
 def _survey_derived(file: File, expressions: dict[str, str]) -> dict[str, Witnesses]:
