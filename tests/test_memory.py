@@ -28,7 +28,7 @@ MB = 1 << 20
 
 @pytest.fixture
 def tight(monkeypatch):
-    """Leaves so little room that every array of any length goes to disk, and every search through DuckDB."""
+    """Leaves so little room that every array of any length goes to disk, and every search a share at a time."""
 
     def tighten():
         monkeypatch.setattr(budget.Budget, "room", 1 << 16)
