@@ -143,4 +143,4 @@ def test_a_task_that_times_out_fails_the_run():
         distributed.Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0") as client,
         pytest.raises(dqengine.FileError, match="TimeoutError: the share did not answer"),
     ):
-        list(executors.Dask(client, None, None).run([_times_out]))
+        list(executors.Dask(client, None, None).run([_times_out], 0, 0))

@@ -95,9 +95,15 @@ def computed(make: Callable[[slice], Array], size: int) -> Array:
     if size <= STEP:
         return make(slice(0, size))
     first, *rest = slices(size)
-    whole = np.empty(size, (head := make(first)).dtype)
-    whole[first] = head
-    parallel.each(lambda part: whole.__setitem__(part, make(part)), rest)
+    is_mask = (head := make(first)).dtype == np.bool_
+    whole = np.zeros(size, np.bool_) if is_mask else np.empty(size, head.dtype)
+
+    def fill(part: slice, made: Array) -> None:
+        if not is_mask or made.any():  # pages that are never written take no memory
+            whole[part] = made
+
+    fill(first, head)
+    parallel.each(lambda part: fill(part, make(part)), rest)
     return whole
 
 

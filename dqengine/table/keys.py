@@ -110,7 +110,7 @@ def merge_equal(values: Values, codes: Array, counts: Array) -> tuple[Array, Arr
 
 def as_one(parts: Sequence[Array]) -> Array:
     """A composite key's rows of identities, as numbers that are equal where all the parts are."""
-    spans = [int(part.max(initial=0)) + 1 - MISSING for part in parts]
+    spans = [_highest(part) + 1 - MISSING for part in parts]
     fitting = max(2, sum(size < 2**62 for size in itertools.accumulate(spans, operator.mul)))
     is_exact = math.prod(spans[:fitting]) < 2**53
 
@@ -122,6 +122,10 @@ def as_one(parts: Sequence[Array]) -> Array:
 
     numbers = arrays.computed(combine, len(parts[0]))
     return as_one([equality.repeats(numbers).firsts(len(numbers)), *parts[fitting:]]) if parts[fitting:] else numbers
+
+
+def _highest(identities: Array) -> int:
+    return max(parallel.in_slices(lambda part: int(identities[part].max(initial=0)), len(identities)))
 
 
 def _keys_by_row(columns: Sequence[Column]) -> Array:
@@ -212,8 +216,17 @@ def orphan_rows(children: Sequence[Column], parents: Sequence[Column]) -> Mask:
 
 def rows_among(mine: Sequence[Array], theirs: Sequence[Array]) -> Mask:
     """Which rows of the first table of identities also occur in the second."""
-    together = as_one([np.concatenate(pair) for pair in zip(mine, theirs, strict=True)])
+    together = as_one([_end_to_end(*pair) for pair in zip(mine, theirs, strict=True)])
     return equality.among(together[: len(mine[0])], together[len(mine[0]) :])
+
+
+def _end_to_end(first: Array, second: Array) -> Array:
+    """It is copied a slice at a time, so that a memory limit can release the pages of temporary files in between."""
+
+    def some(part: slice) -> Array:
+        return np.append(first[part], second[max(part.start - len(first), 0) : max(part.stop - len(first), 0)])
+
+    return arrays.computed(some, len(first) + len(second))
 
 
 def loosened(texts: Texts) -> Texts:

@@ -97,7 +97,7 @@ KERNELS: list[Kernel] = []
 C_FUNCTIONS: list[Callable[..., int]] = []
 HELPERS: list[Callable[..., Any]] = []
 _BRIEF: set[Callable[..., Any]] = set()
-_FEW = 1 << 13
+_FEW = 1 << 10
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
