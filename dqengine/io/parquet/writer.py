@@ -21,7 +21,8 @@ def write(table: Table, name: str, out: BinaryIO) -> None:
     schema = pa.schema(map(_marked, types, table.columns.values()))
 
     def encode(block: Block) -> pa.Buffer:
-        with pq.ParquetWriter(file := pa.BufferOutputStream(), schema, write_page_checksum=True) as writer:
+        file = pa.BufferOutputStream()  # `join` could not move a page index
+        with pq.ParquetWriter(file, schema, write_page_checksum=True, write_page_index=False) as writer:
             writer.write_table(_storable(expand(block)))
         return file.getvalue()
 
