@@ -92,6 +92,7 @@ def test_each_rule(race, large, by_hand):
                 lambda: by_hand(pl.scan_parquet(folder / "sales.parquet")).collect().item()
             )
         },
+        target=1,
         # The outlier rule takes its tenths from a histogram, so its limit differs in the fourth digit.
         agree=lambda ours, theirs: abs(ours - theirs) <= (1 + theirs / 50 if by_hand is outlier else 0),
     )
