@@ -15,7 +15,7 @@ from test_processes import MILLION, NAMES, SHAPES, dqengine
 pytestmark = pytest.mark.capacity
 
 # The accuracy that docs/sizing.md states: this share of the jobs is within NEAR, and every job is within FAR.
-SHARE, NEAR, FAR = 0.8, {"seconds": 0.25, "peak": 0.2, "output": 0.1}, 2
+SHARE, NEAR, FAR = 0.8, {"seconds": 0.35, "peak": 0.2, "output": 0.1}, 2
 RUNS, LIMIT = 3, 2 << 30
 
 

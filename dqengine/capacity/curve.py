@@ -12,7 +12,7 @@ K = TypeVar("K")
 # A larger table fits the processor's caches less well, so each row costs a little more: 12% at ten times the rows.
 _SLOWING = 0.05
 
-_WARM_BYTES = 300e6  # about this much memory is never idle
+_NEVER_IDLE, _LATELY_USED = 300e6, 1e9  # about how many bytes are quick to touch after a pause, and on a busy machine
 _WARM_SECONDS = 6.0  # a job this long finds half of its own memory idle
 _WARM_OUTPUT_SECONDS = 1.5  # a job this long finds half of the file cache idle
 
@@ -51,9 +51,8 @@ def with_idle_memory(figures: Figures, byte_seconds: float, cores: float) -> tup
     job always pays for that. A short one, such as a rehearsal, reuses what the last job has just freed.
     """
     warm, own, cached = figures.total_seconds, figures.peak - figures.peaks[START], sum(figures.outputs.values())
-    price = byte_seconds * max(0, 1 - _WARM_BYTES / (own + cached + 1))
-    costs = (own * price / cores, _WARM_SECONDS), (cached * price, _WARM_OUTPUT_SECONDS)
-    paid = sum(cost * warm / (warm + half) for cost, half in costs)
+    idle, busy = (byte_seconds * max(0, 1 - quick / (own + cached + 1)) for quick in (_NEVER_IDLE, _LATELY_USED))
+    paid = busy * (own / cores * warm / (warm + _WARM_SECONDS) + cached * warm / (warm + _WARM_OUTPUT_SECONDS))
     slower = 1 + paid / (warm - figures.seconds[START])
     seconds = {stage: spent * (1 if stage == START else slower) for stage, spent in figures.seconds.items()}
-    return replace(figures, seconds=seconds), sum(cost for cost, _ in costs) - paid
+    return replace(figures, seconds=seconds), idle * (own / cores + cached) - paid

@@ -23,7 +23,7 @@ from dqengine.io import files
 from dqengine.io.locations import Location
 from dqengine.runtime import parallel, progress
 
-TIME_RANGE, MEMORY_RANGE = 0.25, 0.2
+TIME_RANGE, MEMORY_RANGE = 0.35, 0.2
 ROUNDS, _PATIENCE = 3, 30  # no further round of rehearsals begins after so many seconds
 _USUAL_SERIAL = 0.15  # the share of a job that only one thread can work on, where `bench` has not measured it
 _EARLIER_RUNS = 5

@@ -109,8 +109,9 @@ def stand_in_format(sample: Sample) -> str:
 
 def _agree(child: Mapping[str, Column], parent: Mapping[str, Column], pairs: dict[str, str]) -> bool:
     """Whether nearly all of the child's rows have a partner already, as where both tables are in the same order."""
-    orphans = keys.orphan_rows([child[name] for name in pairs], [parent[name] for name in pairs.values()])
-    return bool(orphans.mean() < 0.01)
+    own = [child[name] for name in pairs]
+    orphans = keys.orphan_rows(own, [parent[name] for name in pairs.values()])
+    return bool((orphans & ~keys.missing_rows(own, Block(0, len(orphans)))).mean() < 0.01)
 
 
 def _referring(child: Mapping[str, Column], parent: Mapping[str, Column], pairs: dict[str, str]) -> dict[str, Column]:
