@@ -37,7 +37,7 @@ FEATURES = {
     "`matches`": ([], rules(Copied={"matches": "copy", "key": "OrderID"})),
     "`depends`": ([], rules(Mail={"depends": "Email", "on": "CustomerID"})),
     "`sequence` and `outlier`": ([], rules(Gap={"sequence": "OrderID"}, Odd={"outlier": "Amount"})),
-    "a grouped gate": ([], {"gates": {"Sum": {"measure": "sum", "of": "Amount", "by": "ProductID", "min": 0}}}),
+    "a grouped gate": ([], {"gates": {"Sum": {"measure": "sum", "of": "Amount", "by": "OrderDate", "min": 0}}}),
     "a contract": ([], {}),
 }  # fmt: skip
 CONTRACT = {
