@@ -212,6 +212,8 @@ class Forecaster:
                 f"{threads} threads are extrapolated from the {self.threads_here} here, "
                 "and the memory that the others take is not counted"
             )
+        if self.question.has_workbook and self.question.scale > self.job.scales[-1]:
+            yield "the workbook is taken to grow with the rows, although its length is limited"
         if calibration is None:
             yield "there is no calibration, so this is for a busy machine like this one; dqengine bench makes one"
         elif YARDSTICK not in calibration.costs:

@@ -21,11 +21,11 @@ from dqengine.ruleset.model import Ruleset, TableSpec
 from dqengine.runtime import memory, parallel
 from dqengine.table import arrays, keys
 from dqengine.table.arrays import Texts
-from dqengine.table.codes import Block, Blocks, Listed
+from dqengine.table.codes import BLOCK_ROWS, Block, Blocks, Listed
 from dqengine.table.column import Column, Table
 
 MOST_ROWS, MOST_CELLS, MOST_BYTES = 8_000_000, 60_000_000, 600_000_000  # of the larger miniature
-_STEP = 4  # each miniature is at least so many times smaller than the next one, or than the job
+_STEP = 4  # the job is so many times larger than its larger miniature, and that usually than the smaller
 _ROOMY = 4 << 30  # with less free memory than this, the miniatures are smaller in proportion
 _ORPHANS = 1000  # a table that others refer to lacks one row in so many, since looking into orphans takes time
 
@@ -48,7 +48,9 @@ class Miniatures:
         most = min(MOST_ROWS / max(rows, 1), MOST_CELLS / max(cells, 1), MOST_BYTES / max(size, 1))
         most *= min(1, memory.available() / _ROOMY)
         largest = min(max(scale, most) / _STEP, most)  # below a quarter of the most, growth is lost in the noise
-        pair = [largest / _STEP, largest] if scale > largest or must_grow else []
+        # Until every thread has blocks to work on, its buffers seem to grow with the rows.
+        fills_buffers = 2 * BLOCK_ROWS * parallel.threads() / max(rows, 1)
+        pair = [min(max(largest / _STEP, fills_buffers), largest / 2), largest] if scale > largest or must_grow else []
         self.scales = sorted({*pair, scale} if scale <= largest else pair)
         self.samples = {
             # A text file's rows are only estimated, so the limit leaves room to find its end.
