@@ -84,8 +84,13 @@ class Forecaster:
         for _ in progress.track(range(ROUNDS + skipped), "Rehearsing", ROUNDS + skipped):
             if len(rounds) <= skipped or time.perf_counter() < deadline:
                 rounds.append([rehearse(task, copied, bool(asked.certified)) for task in tasks.values()])
-        medians = map(Figures.median, zip(*rounds[skipped:], strict=True))
-        return {scale: self._with_full_records(found, scale) for scale, found in zip(tasks, medians, strict=True)}
+        # A slow run has met idle memory or another program, and extrapolating would multiply that. So the times are
+        # those of the fastest run.
+        found = (
+            replace(Figures.median(runs), seconds=min(runs, key=lambda run: run.total_seconds).seconds)
+            for runs in zip(*rounds[skipped:], strict=True)
+        )
+        return {scale: self._with_full_records(figures, scale) for scale, figures in zip(tasks, found, strict=True)}
 
     def _with_full_records(self, figures: Figures, scale: float) -> Figures:
         asked, outputs = self.question, dict(figures.outputs)
