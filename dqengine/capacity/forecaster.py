@@ -195,7 +195,7 @@ class Forecaster:
                 peak_bytes=round(figures.peaks.get((table, stage), 0) * self.memory_factor),
             )
             for (table, stage), spent in figures.seconds.items()
-            if table == name and spent >= 0.0005
+            if table == name and (stage != "values" or spent >= 0.0005)  # most jobs settle their keys in the next stage
         }
         return TableForecast(
             rows=round(self.job.samples[name].rows * self.question.scale),
