@@ -37,6 +37,6 @@ bench: .venv/installed-bench
 matrix: .venv/installed-bench
 	$(BIN)/python -m pytest -q benchmarks -m "not capacity" --publish $(ARGS)
 
-# Rewrites the figures in docs/sizing.md. It needs Linux, 40 GB of disk and about 30 minutes.
+# Rewrites the figures in docs/sizing.md and docs/large.md. It needs Linux, 50 GB of disk and, once its data is made, about 15 minutes.
 sizing: .venv/installed-bench
 	$(BIN)/python -m pytest -q benchmarks -m capacity --publish $(ARGS)
