@@ -144,7 +144,7 @@ def test_shapes(race, shape):
         SHAPES[shape],
         ours(folder, "qvd", "flagged"),
         peers(["polars+qvdrs"], folder, "qvd", "flagged"),
-        target=1,
+        target=1 if shape == "lego" else 8,
         copy=None if shape == "small_files" else copy(folder, "t.qvd"),
         agree=agree,
     )
@@ -156,7 +156,7 @@ def test_light_shapes_with_more_rows(race, large, shape):
     folder = shapes.folder_of(shape, large)
     rival = peers(["polars+qvdrs"], folder, "qvd", "flagged")
     race(
-        "Other shapes", f"{SHAPES[shape]}, {large:,} rows", ours(folder, "qvd", "flagged"), rival, target=1, agree=agree
+        "Other shapes", f"{SHAPES[shape]}, {large:,} rows", ours(folder, "qvd", "flagged"), rival, target=8, agree=agree
     )
 
 

@@ -20,7 +20,7 @@ from dqengine.table.codes import Block, Blocks
 from dqengine.table.values import first_format
 from dqkernels import bundles, spans
 
-SMALL = 1 << 17  # the average bytes of a field in a file, up to which Python's work for it counts
+SMALL = 1 << 15  # the average bytes of a field in a file, up to which Python's work for it counts
 _MOST_BYTES = 512 << 20
 
 
