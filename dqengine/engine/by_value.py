@@ -1,7 +1,7 @@
 """Flags the rows for the rules that one column's values decide. Only rows with a notable value need be looked at."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +34,9 @@ class Decided(NamedTuple):
 class Settler:
     """The rules of columns that are swept together. One call serves them all, since Python's part of it is serial."""
 
-    def __init__(self, decided: Sequence[Decided], columns: Sequence[Column], rows: int) -> None:
+    def __init__(self, decided: Mapping[Column, Sequence[Decided]], columns: Sequence[Column], rows: int) -> None:
         places = {column: place for place, column in enumerate(columns)}
-        own = [rule for rule in decided if rule.column in places]
+        own = [rule for column in columns for rule in decided[column]]
         bitmaps = [bitmap for rule in own for bitmap in (rule.fails, rule.notable)]
         starts = [0, *itertools.accumulate(map(len, bitmaps))]
         self.outcomes, self.bitmaps = [rule.outcome for rule in own], np.concatenate(bitmaps)

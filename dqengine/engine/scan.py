@@ -104,9 +104,10 @@ def scan(loaded: Loaded, judges: Mapping[str, Judge]) -> list[Outcome]:
             by_value.append((outcome, *judge.by_value))
         else:
             by_row.append(outcome)
-    decided, bitmaps = list(filter(None, itertools.starmap(Decided.of, by_value))), dict[Column, Array]()
-    for rule in decided:
-        bitmaps[rule.column] = rule.notable | bitmaps.get(rule.column, 0)
+    decided = dict[Column, list[Decided]]()
+    for rule in filter(None, itertools.starmap(Decided.of, by_value)):
+        decided.setdefault(rule.column, []).append(rule)
+    bitmaps = {c: functools.reduce(np.bitwise_or, (rule.notable for rule in own)) for c, own in decided.items()}
     written = list(loaded.table.columns.values()) if loaded.everything else []
     shared = {column for outcome in by_row for column in outcome.columns}
     sweep = Sweep(written, (), bitmaps, shared) if loaded.run.splits else Sweep((), written, bitmaps, shared)
