@@ -16,7 +16,7 @@ import cloudpickle  # type: ignore[import-untyped]
 from dqengine.errors import FileError
 
 Stage = tuple[str, str]  # the table, which is empty for the work of the whole run, and what is being done
-START, OPEN, FINISH = ("", "start"), ("", "open"), ("", "finish")
+START, FINISH = ("", "start"), ("", "finish")
 
 # The command is not one for users, so only this process knows it.
 _PROGRAM = "from dqengine import cli; cli.COMMANDS.append('rehearse'); cli.run()"

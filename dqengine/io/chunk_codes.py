@@ -1,9 +1,5 @@
 """Packs the codes of a column's chunks, before the column's values are all known."""
 
-import threading
-
-import numpy as np
-
 from dqengine.table import arrays
 from dqengine.table.arrays import Array, Mask
 from dqengine.table.codes import Block, Squeezed
@@ -29,21 +25,19 @@ class Run(Squeezed):
 
 
 class Packer:
-    """Any thread may use it. The runs share long arrays, which the system hands out much faster than short ones."""
+    """Any thread may use it. The runs share long arrays."""
 
     def __init__(self, rows: int) -> None:
-        self._rows_left, self._room, self._lock = rows, arrays.NO_BYTES, threading.Lock()
+        self._rows_left, self._room = rows, arrays.Room()
 
     def pack(self, codes: Array, bound: int, valid: Mask | None) -> Run:
         """The codes must be 64-bit, and below `bound` where they are valid. The others are overwritten."""
         width = max(1, (bound - (valid is None)).bit_length())
         if valid is not None:
             codes[~valid] = bound
-        size = (len(codes) * width // 64 + 2) * 8
-        with self._lock:
-            if size > len(self._room):
-                self._room = np.empty(size * max(1, -(-self._rows_left // max(len(codes), 1))), np.uint8)
-            data, self._room, self._rows_left = self._room[:size], self._room[size:], self._rows_left - len(codes)
+        size = Squeezed.bytes_for(len(codes), width)
+        data = self._room.take(size, likely=size * -(-self._rows_left // max(len(codes), 1)))
+        self._rows_left -= len(codes)  # it is only a hint, so it needs no lock
         run = Run(width, data, None if valid is None else bound)
         run.add(codes)
         return run

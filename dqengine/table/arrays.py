@@ -3,6 +3,7 @@
 Long results are made a slice at a time and kept in numpy's memory, which is what a memory limit governs.
 """
 
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -48,6 +49,15 @@ def all_bytes(texts: Texts) -> Array:
 
 def is_ascii(texts: Texts) -> bool:
     return bool(all_bytes(texts).max(initial=0) < 128)
+
+
+def is_utf8(data: Array, offsets: Array | None = None) -> bool:
+    """Whether these bytes are valid UTF-8. With `offsets`, each of the texts between them must be so by itself."""
+    try:
+        from_buffers(np.array([0, len(data)], np.int64) if offsets is None else offsets, data).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def first_bytes(texts: Texts, after: int = 0) -> Array:
@@ -268,6 +278,24 @@ def grown(array: Array, used: int, needed: int, growth: int = 1) -> Array:
     larger = np.empty(needed + min((growth - 1) * needed, max(needed, 1 << 26)), array.dtype)
     larger[:used] = array[:used]
     return larger
+
+
+class Room:
+    """Hands out parts of a few long arrays, to any thread.
+
+    The system gives long arrays much faster than short ones, and only those are moved to disk under a memory limit.
+    """
+
+    def __init__(self) -> None:
+        self.given, self._free, self._lock = 0, NO_BYTES, threading.Lock()
+
+    def take(self, size: int, likely: int) -> Array:
+        """`likely` is how many bytes a new array is to have, if one is needed."""
+        with self._lock:
+            if len(self._free) < size:
+                self._free = np.empty(max(size, likely), np.uint8)
+            taken, self._free, self.given = self._free[:size], self._free[size:], self.given + size
+        return taken
 
 
 def gather(by_value: Array, codes: Array) -> Array:

@@ -118,6 +118,11 @@ class Squeezed:
     def __init__(self, width: int, room: int) -> None:
         self.rows, self.width, self.room, self.data = 0, width, room, np.empty(room * width // 8 + 8, np.uint8)
 
+    @staticmethod
+    def bytes_for(rows: int, width: int) -> int:
+        """Whole words, and one more, since codes are read and written a word at a time."""
+        return 8 * (rows * width // 64 + 2)
+
     def add(self, codes: Array) -> None:
         records.squeeze(codes, self.width, self.data, self.rows * self.width)
         self.rows += len(codes)

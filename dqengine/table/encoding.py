@@ -85,7 +85,7 @@ class Encoded:
         with contextlib.suppress(ValueError):  # numpy refuses if anything else refers to an array, as a debugger may
             for part in self._parts:
                 if isinstance(part, Squeezed):
-                    part.data.resize(_packed_bytes(part.rows, part.width))
+                    part.data.resize(Squeezed.bytes_for(part.rows, part.width))
             self.dictionary.shrink()
 
     def place_codes(self, size: int, expected: int) -> tuple[int, int, int]:
@@ -94,7 +94,7 @@ class Encoded:
         if not isinstance(last, Squeezed) or last.width < width or last.rows + size > last.room:
             room = min(self._room(size, expected), max(size, 16 * (self.rows + size), 1 << 20))
             self._parts.append(last := Squeezed(width, 0))
-            last.room, last.data = room, np.zeros(_packed_bytes(room, width), np.uint8)
+            last.room, last.data = room, np.zeros(Squeezed.bytes_for(room, width), np.uint8)
             self._address = last.data.ctypes.data
         self.rows, last.rows = self.rows + size, last.rows + size
         return self._address, (last.rows - size) * last.width, last.width
@@ -237,11 +237,6 @@ class Encoder:
         if positions is None or LACKING not in positions:
             return spans, positions or range(len(self.columns))
         return np.pad(spans, ((0, 0), (0, 1))), [spans.shape[1] if at == LACKING else at for at in positions]
-
-
-def _packed_bytes(rows: int, width: int) -> int:
-    """Whole words, and one more, since codes are read and written a word at a time."""
-    return 8 * (rows * width // 64 + 2)
 
 
 def _do_all(jobs: Sequence[Callable[[], None]], held: object = None) -> None:

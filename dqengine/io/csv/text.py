@@ -204,11 +204,7 @@ class Text:
             leads = np.flatnonzero(data[1:-1] == codecs.BOM_UTF8[0])
             if ((data[leads] == ord("\n")) & (data[leads + 2] == codecs.BOM_UTF8[1])).any():
                 return None
-        try:
-            arrays.from_buffers(np.array([0, len(data)], np.int64), data).validate(full=True)
-        except pa.ArrowInvalid:
-            return None
-        return data
+        return data if arrays.is_utf8(data) else None
 
     def _decoded_in_order(self, raws: Iterator[_Raw]) -> Iterator[Array]:
         decoder, size = codecs.getincrementaldecoder(self._codec)(), 0

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from dqengine.io.qvd.header import damaged
 from dqengine.io.qvd.walking import Chunk, Report, Run, edges_of, walk
 from dqengine.runtime import parallel
 from dqengine.table import arrays
-from dqengine.table.arrays import Array, Texts
+from dqengine.table.arrays import Array
 from dqengine.table.equality import Sieve
 from dqkernels import spans, symbols
 
@@ -83,7 +82,7 @@ class Decoded:
             offsets = piece.offsets[: count + 1]
             np.add(offsets[1:], at, out=self._offsets[1:][here])
             spans.gather_spans(piece.data, piece.starts[:count], offsets, heap := self._heap[at : at + offsets[-1]])
-            if not report.met & symbols.NOT_ASCII or _is_utf8(arrays.from_buffers(offsets, heap)):
+            if not report.met & symbols.NOT_ASCII or arrays.is_utf8(heap, offsets):
                 return
         if report.met & symbols.NOT_ASCII:
             self._unproved.append(chunk)
@@ -107,16 +106,8 @@ def verify(run: Run) -> None:
 def _skim(data: Array, stop: int, most: int) -> Report:
     """The content says whether the texts are valid."""
     count, size, met = symbols.skim(data, stop, most)
-    is_valid = not met & symbols.NOT_ASCII or _is_utf8(arrays.from_buffers(np.array([0, size], np.int64), data))
+    is_valid = not met & symbols.NOT_ASCII or arrays.is_utf8(data[:size])
     return Report(count, size, met, is_valid)
-
-
-def _is_utf8(texts: Texts) -> bool:
-    try:
-        texts.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _not_utf8(run: Run) -> Exception:

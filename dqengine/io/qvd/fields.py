@@ -1,7 +1,6 @@
 """Works out each output field's symbols, so that the file has the shape of one that Qlik wrote."""
 
 import itertools
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -80,23 +79,9 @@ def plan(column: Column) -> Planned:
     )
 
 
-class _Room:
-    """Hands out parts of a few long arrays, since only long ones are moved to disk under a memory limit."""
-
-    def __init__(self) -> None:
-        self._free, self._given, self._lock = arrays.NO_BYTES, 0, threading.Lock()
-
-    def take(self, size: int) -> Array:
-        with self._lock:
-            if len(self._free) < size:
-                self._free = np.empty(max(size, min(self._given, 1 << 26)), np.uint8)
-            taken, self._free, self._given = self._free[:size], self._free[size:], self._given + size
-        return taken
-
-
 def _encode(column: Column, keep: Mask) -> tuple[list[Array], tuple[str, ...]]:
     """The kept values as symbols, and the tags that hold for them."""
-    values, room = column.written, _Room()
+    values, room = column.written, arrays.Room()
     as_text = _too_close_for_doubles(values, keep)
 
     def encode(part: slice) -> tuple[Array, set[str]]:
@@ -121,7 +106,7 @@ def _too_close_for_doubles(values: Values, keep: Mask) -> Mask:
     return values.long | (shared & values.keyed_by_text)
 
 
-def _encode_run(values: Values, as_text: Mask, column: Column, room: _Room) -> tuple[Array, set[str]]:
+def _encode_run(values: Values, as_text: Mask, column: Column, room: arrays.Room) -> tuple[Array, set[str]]:
     """The symbols' bytes, and the tags that hold for all of them."""
     numbers, texts = values.numbers, values.texts
     numeric = np.isfinite(numbers) & ~as_text
@@ -136,7 +121,8 @@ def _encode_run(values: Values, as_text: Mask, column: Column, room: _Room) -> t
     with np.errstate(invalid="ignore"):
         kinds = np.where(numbers.astype(np.int32) == numbers, np.uint8(symbols.INT), np.uint8(symbols.DOUBLE)) * numeric
     has_text = arrays.present(texts)
-    data = room.take(len(kinds) + 4 * int(kinds.sum()) + int(has_text.sum()) + len(text_bytes))
+    most = len(kinds) + 4 * int(kinds.sum()) + int(has_text.sum()) + len(text_bytes)
+    data = room.take(most, likely=min(room.given, 1 << 26))
     size = symbols.encode(kinds + has_text * np.uint8(symbols.TEXT), numbers, offsets, heap, data)
 
     low, high, whole = values.extent
